@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test format generate bench
+
+# make demo DATA=path/to/images ARGS="--features pixels"
+demo: .venv/.installed
+	$(BIN)/coprime demo $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/python -m tools.programs
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pytest $(ARGS)
+
+format: .venv/.installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# After a change to the Solidity or the Verilog.
+generate: .venv/.installed-dev
+	$(BIN)/python -m tools.artifacts
+	$(BIN)/python -m tools.vectors
+
+# make bench [ONLY=name] [JSON=file]
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY)) $(if $(JSON),--json "$(JSON)")
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Coprime needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch .venv/.installed $@

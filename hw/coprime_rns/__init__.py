@@ -1,0 +1,6 @@
+"""The software RNS encoder, and its check against the Verilog in `hw/rtl`."""
+
+from coprime_rns.ring import CHANNELS, Integers, Residues, Ring
+from coprime_rns.selftest import EncoderMismatch, selftest
+
+__all__ = ["CHANNELS", "EncoderMismatch", "Integers", "Residues", "Ring", "selftest"]

@@ -1,0 +1,123 @@
+"""The residue number system with moduli {2^n - 1, 2^n, 2^(n+1) - 1}."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coprime_rns import kernels
+
+Integers = NDArray[np.integer[Any]]
+Residues = NDArray[np.uint32]
+"""One plane per channel, on the first axis."""
+
+CHANNELS = 3
+# A word has 3n + 1 bits, and must fit a signed 64-bit integer.
+MAX_N = 20
+
+
+@dataclass(frozen=True)
+class Ring:
+    """The integers modulo `size`, held as three small residues.
+
+    This is an encoding. It has no key and hides nothing.
+    """
+
+    n: int
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.n <= MAX_N:
+            raise ValueError(f"n must be from 2 to {MAX_N}, not {self.n}.")
+
+    @property
+    def moduli(self) -> tuple[int, int, int]:
+        return (1 << self.n) - 1, 1 << self.n, (2 << self.n) - 1
+
+    @property
+    def size(self) -> int:
+        return prod(self.moduli)
+
+    @property
+    def capacity(self) -> int:
+        """The largest magnitude that a signed value can have."""
+        return self.size // 2 - 1
+
+    def encode(self, values: Integers) -> Integers:
+        """Turn values in [0, size) into words: the three residues, the first in the high bits."""
+        _require_within(values, 0, self.size - 1)
+        return self.reduce(values)
+
+    def reduce(self, values: Integers) -> Integers:
+        """Encode non-negative values of any size modulo `size`, exactly as the RTL does."""
+        _require_within(values, 0, (1 << 64) - 1)
+        words = np.empty(values.shape, np.min_scalar_type((2 << 3 * self.n) - 1))
+        native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+        kernels.encoder(self.n, 8 * values.itemsize)(native.reshape(-1), words.reshape(-1))
+        return words
+
+    def decode(self, words: Integers) -> NDArray[np.int64]:
+        """Invert `encode`."""
+        return self._mixed_radix(self.split(words))
+
+    def split(self, words: Integers) -> Residues:
+        """Separate words into their channels."""
+        n = self.n
+        fields = words >> 2 * n + 1, (words >> n + 1) & self.moduli[0], words & self.moduli[2]
+        for field, modulus in zip(fields, self.moduli, strict=True):
+            _require_within(field, 0, modulus - 1)
+        return np.array(fields, np.uint32)
+
+    def from_signed(self, values: Integers) -> Residues:
+        """Encode values of either sign, up to `capacity`. A negative x stands as size + x."""
+        _require_within(values, -self.capacity, self.capacity)
+        wrapped = values.astype(np.int64)
+        wrapped += (wrapped >> 63) & self.size
+        residues = np.zeros((CHANNELS, *values.shape), np.uint32)
+        for channel in range(CHANNELS):
+            self.add(residues, channel, wrapped.view(np.uint64))
+        return residues
+
+    def to_signed(self, residues: Residues) -> NDArray[np.int64]:
+        """Invert `from_signed`."""
+        values = self._mixed_radix(residues)
+        return np.where(values > self.capacity, values - self.size, values)
+
+    def add(
+        self, residues: Residues, channel: int, values: NDArray[np.uint64], *, negate: bool = False
+    ) -> None:
+        """Encode 64-bit values in one channel, and add them to that plane in place."""
+        plane = residues[channel : channel + 1]
+        if values.size != plane.size or not plane.flags.c_contiguous:
+            raise ValueError("The residues must be contiguous, and one for each value.")
+        add = kernels.adder(self.n, channel, self.moduli[channel], negate)
+        add(plane.reshape(-1), values.reshape(-1))
+
+    def total(self, *terms: Residues) -> Residues:
+        """Add encoded arrays."""
+        total = np.zeros(terms[0].shape, np.uint32)
+        for term in terms:
+            for channel in range(CHANNELS):
+                self.add(total, channel, term[channel].astype(np.uint64))
+        return total
+
+    def _mixed_radix(self, residues: Residues) -> NDArray[np.int64]:
+        # x = r2 + m2·(a + m1·b). The inverse of m2 is 1 modulo m1 and 2 modulo m3, and the
+        # inverse of m1 is -2 modulo m3.
+        m1, m2, m3 = self.moduli
+        r1, r2, r3 = residues.astype(np.int64)
+        a = (r1 - r2) % m1
+        b = (2 * (a - 2 * (r3 - r2))) % m3
+        return np.asarray(r2 + m2 * (a + m1 * b))
+
+
+def _require_within(values: Integers, low: int, high: int) -> None:
+    limits = np.iinfo(values.dtype)
+    if values.size and (
+        (limits.min < low and int(values.min()) < low)
+        or (limits.max > high and int(values.max()) > high)
+    ):
+        raise ValueError(
+            f"Values from {values.min()} to {values.max()} do not fit the range {low} to {high}."
+        )

@@ -1,0 +1,1 @@
+"""Programs for developers: they rebuild the files that are generated and committed."""
