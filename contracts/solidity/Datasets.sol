@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.30;
+
+import {AuditTrail} from "./AuditTrail.sol";
+import {Members} from "./Members.sol";
+
+/// @title Where each dataset's shares and sealed rows are, and who has taken them in
+/// @notice A CID is held as the SHA-256 digest of a raw CIDv1 block. An id is the hash of its
+/// owner and a random handle, so no member can take another's.
+contract Datasets {
+    /// @notice One version of a dataset. `indexes[i]` lists the shares of `holders[i]`, and any
+    /// `threshold` holders can restore it.
+    struct Version {
+        bytes32 card;
+        bytes32 manifest;
+        uint8 threshold;
+        address[] holders;
+        bytes32[] indexes;
+    }
+
+    struct Dataset {
+        address owner;
+        uint32 latest;
+    }
+
+    struct Seal {
+        bytes32 dataset;
+        uint32 version;
+        bool delivered;
+        address[3] custodians;
+        bool[3] offered;
+        bool[3] accepted;
+    }
+
+    uint256 private constant MAX_HOLDERS = 32;
+
+    AuditTrail private _trail;
+    Members private _members;
+    mapping(bytes32 => Dataset) private _datasets;
+    mapping(bytes32 dataset => mapping(uint32 version => mapping(address => bool))) private _owesReceipt;
+    mapping(bytes32 => Seal) private _seals;
+
+    /// @notice There is no such version of this dataset.
+    error UnknownVersion(bytes32 dataset, uint32 version);
+    /// @notice Versions are registered once each, in order.
+    error NotTheNextVersion(uint32 version, uint32 next);
+    /// @notice A version needs 3 to 32 holders, an index for each, and a threshold from 2 to one less than the holders.
+    error BadCoding(uint8 threshold, uint256 holders, uint256 indexes);
+    /// @notice This member is named twice.
+    error NamedTwice(address account);
+    /// @notice This member is not a holder of the version, or has already given its receipt.
+    error NoReceiptOwed(address account);
+    /// @notice Only the dataset's owner can do this.
+    error NotTheOwner(address account);
+    /// @notice This seal is already registered.
+    error SealExists(bytes32 seal);
+    /// @notice This member is not a custodian of the seal.
+    error NotACustodian(address account);
+    /// @notice Custody goes offer, delivery, acceptance, once each. This step is early or repeated.
+    error OutOfTurn(bytes32 seal);
+    /// @notice The seal is of another dataset or version, or has other custodians.
+    error WrongSeal(bytes32 seal);
+
+    constructor(AuditTrail trail, Members members) {
+        _trail = trail;
+        _members = members;
+    }
+
+    /// @notice Register the next version of the caller's dataset.
+    function register(bytes32 handle, uint32 number, Version calldata version) external {
+        _members.requireHospital(msg.sender);
+        bytes32 id = _id(handle);
+        uint32 next = _datasets[id].latest + 1;
+        require(number == next, NotTheNextVersion(number, next));
+        uint256 count = version.holders.length;
+        require(
+            2 <= version.threshold && version.threshold < count && count <= MAX_HOLDERS
+                && version.indexes.length == count,
+            BadCoding(version.threshold, count, version.indexes.length)
+        );
+        for (uint256 i; i < count; ++i) {
+            address holder = version.holders[i];
+            _members.requireVoter(holder);
+            require(!_owesReceipt[id][number][holder], NamedTwice(holder));
+            _owesReceipt[id][number][holder] = true;
+        }
+        _datasets[id] = Dataset(msg.sender, number);
+        bytes memory data = abi.encode(
+            number, version.card, version.manifest, version.threshold, version.holders, version.indexes
+        );
+        _trail.record("VersionRegistered", id, msg.sender, data);
+    }
+
+    /// @notice Say that the caller has stored its shares of a version.
+    function giveReceipt(bytes32 dataset, uint32 version) external {
+        _members.requireVoter(msg.sender);
+        require(_owesReceipt[dataset][version][msg.sender], NoReceiptOwed(msg.sender));
+        _owesReceipt[dataset][version][msg.sender] = false;
+        _trail.record("ReceiptGiven", dataset, msg.sender, abi.encode(version));
+    }
+
+    /// @notice Register a version's sealed rows, and the three members who will get their keys.
+    function registerSeal(
+        bytes32 handle,
+        bytes32 dataset,
+        uint32 version,
+        bytes32 rows,
+        address[3] calldata custodians
+    ) external {
+        _members.requireHospital(msg.sender);
+        require(ownerOf(dataset, version) == msg.sender, NotTheOwner(msg.sender));
+        requireCustodians(custodians);
+        bytes32 id = _id(handle);
+        Seal storage seal = _seals[id];
+        require(seal.version == 0, SealExists(id));
+        (seal.dataset, seal.version, seal.custodians) = (dataset, version, custodians);
+        _trail.record("SealRegistered", id, msg.sender, abi.encode(dataset, version, rows, custodians));
+    }
+
+    /// @notice Publish the signed one-time key under which the caller will receive its seal keys.
+    function offerKey(bytes32 id, bytes32 key, bytes calldata signature) external {
+        Seal storage seal = _seals[id];
+        uint256 seat = _seat(seal);
+        require(!seal.offered[seat], OutOfTurn(id));
+        seal.offered[seat] = true;
+        _trail.record("CustodyOffered", id, msg.sender, abi.encode(key, signature));
+    }
+
+    /// @notice Publish the CID of each custodian's envelope.
+    function deliverKeys(bytes32 id, bytes32[3] calldata envelopes) external {
+        _members.requireHospital(msg.sender);
+        Seal storage seal = _seals[id];
+        require(_datasets[seal.dataset].owner == msg.sender, NotTheOwner(msg.sender));
+        require(seal.offered[0] && seal.offered[1] && seal.offered[2] && !seal.delivered, OutOfTurn(id));
+        seal.delivered = true;
+        _trail.record("KeysDelivered", id, msg.sender, abi.encode(envelopes));
+    }
+
+    /// @notice Say that the caller has stored its keys and the sealed rows that it needs.
+    function acceptCustody(bytes32 id) external {
+        Seal storage seal = _seals[id];
+        uint256 seat = _seat(seal);
+        require(seal.delivered && !seal.accepted[seat], OutOfTurn(id));
+        seal.accepted[seat] = true;
+        _trail.record("CustodyAccepted", id, msg.sender, "");
+    }
+
+    /// @notice The owner of a version. Reverts if there is no such version.
+    function ownerOf(bytes32 dataset, uint32 version) public view returns (address) {
+        require(0 < version && version <= _datasets[dataset].latest, UnknownVersion(dataset, version));
+        return _datasets[dataset].owner;
+    }
+
+    /// @notice Revert unless these are three different active hospitals or trustees.
+    function requireCustodians(address[3] calldata custodians) public view {
+        for (uint256 i; i < 3; ++i) {
+            _members.requireVoter(custodians[i]);
+            require(custodians[i] != custodians[(i + 1) % 3], NamedTwice(custodians[i]));
+        }
+    }
+
+    /// @notice Revert unless the seal is of this version, for these custodians in this order.
+    function requireSeal(bytes32 id, bytes32 dataset, uint32 version, address[3] calldata custodians)
+        external
+        view
+    {
+        Seal storage seal = _seals[id];
+        bytes32 terms = keccak256(abi.encode(seal.dataset, seal.version, seal.custodians));
+        require(terms == keccak256(abi.encode(dataset, version, custodians)), WrongSeal(id));
+    }
+
+    function _seat(Seal storage seal) private view returns (uint256) {
+        _members.requireVoter(msg.sender);
+        for (uint256 i; i < 3; ++i) {
+            if (seal.custodians[i] == msg.sender) return i;
+        }
+        revert NotACustodian(msg.sender);
+    }
+
+    function _id(bytes32 handle) private view returns (bytes32) {
+        return keccak256(abi.encode(msg.sender, handle));
+    }
+}
