@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: features, rows, statistics on shares, noise and the discriminant."""

@@ -1,0 +1,156 @@
+"""The entries of XᵀX that a study opens, from plaintext rows or from replicated shares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coprime_ml.rows import LABEL_SCALE, SCALE, Examples
+from coprime_rns import CHANNELS, Residues, Ring
+
+RING = Ring(16)
+
+OPENED_MULTIPLE = 2
+"""The custodians' terms add up to this multiple of XᵀX, and the noise is scaled to match."""
+
+# a < 2^17 and a + 2e < 2^19, so 2^15 rows stay under 2^51. Adding the transpose doubles that,
+# which is still below float64's exact limit of 2^53.
+ROWS_PER_REDUCTION = 1 << 15
+
+# One Gaussian draw in 10^56 lies further out than this many standard deviations.
+NOISE_HEADROOM = 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which blocks of XᵀX are opened: class counts, class sums and, if chosen, second moments."""
+
+    dimension: int
+    classes: int
+    moments: bool
+
+    @property
+    def width(self) -> int:
+        return self.dimension + self.classes
+
+    @property
+    def size(self) -> int:
+        triangle = self.dimension * (self.dimension + 1) // 2 if self.moments else 0
+        return self.classes * (1 + self.dimension) + triangle
+
+    @property
+    def squared_sensitivity(self) -> int:
+        """The squared length of the most that one patient can add to the opened integers.
+
+        A patient's feature rows have a Frobenius norm of at most SCALE, and their label rows of at
+        most LABEL_SCALE. Each block is a product of two of those.
+        """
+        blocks = [LABEL_SCALE**2, LABEL_SCALE * SCALE] + [SCALE**2] * self.moments
+        return sum((OPENED_MULTIPLE * block) ** 2 for block in blocks)
+
+    def entries(self, last_rows: NDArray[Any]) -> NDArray[Any]:
+        """List the opened entries of a symmetric matrix, given at least its rows for the labels."""
+        labels = last_rows[-self.classes :]
+        blocks = [labels[:, self.dimension :].diagonal(), labels[:, : self.dimension].ravel()]
+        if self.moments:
+            blocks.append(last_rows[np.triu_indices(self.dimension)])
+        return np.concatenate(blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """The opened entries, in the units of the fixed-point rows."""
+
+    layout: Layout
+    entries: NDArray[Any]
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Statistics)
+            and self.layout == other.layout
+            and np.array_equal(self.entries, other.entries)
+        )
+
+    @classmethod
+    def of_rows(cls, examples: Examples) -> Self:
+        """The integers that an exact blind study of these examples must open."""
+        statistics = cls._of(examples, examples.rows().astype(np.float64))
+        return cls(statistics.layout, statistics.entries.astype(np.int64))
+
+    @classmethod
+    def of_floats(cls, examples: Examples) -> Self:
+        """The same statistics with no rounding to fixed point."""
+        labels = np.eye(len(examples.spec.classes))[examples.labels]
+        rows = np.hstack([SCALE * examples.features.astype(np.float64), LABEL_SCALE * labels])
+        return cls._of(examples, rows * examples.weights()[:, None])
+
+    @classmethod
+    def _of(cls, examples: Examples, rows: NDArray[np.float64]) -> Self:
+        layout = Layout(examples.features.shape[1], len(examples.spec.classes), moments=True)
+        return cls(layout, layout.entries(rows.T @ rows))
+
+    @classmethod
+    def open(cls, layout: Layout, terms: Iterable[Residues]) -> Self:
+        """Add up the custodians' terms."""
+        return cls(layout, RING.to_signed(RING.total(*terms)) // OPENED_MULTIPLE)
+
+    @property
+    def counts(self) -> NDArray[np.float64]:
+        """Patients in each class."""
+        return np.asarray(self.entries[: self.layout.classes] / LABEL_SCALE**2)
+
+    @property
+    def sums(self) -> NDArray[np.float64]:
+        """Each class's sum of its patients' mean features."""
+        classes, dimension = self.layout.classes, self.layout.dimension
+        sums = self.entries[classes : classes * (1 + dimension)]
+        return np.asarray(sums.reshape(classes, dimension) / (SCALE * LABEL_SCALE))
+
+    @property
+    def moments(self) -> NDArray[np.float64]:
+        """The features' second moments about zero."""
+        dimension = self.layout.dimension
+        upper = np.zeros((dimension, dimension))
+        upper[np.triu_indices(dimension)] = self.entries[self.layout.classes * (1 + dimension) :]
+        return (upper + np.triu(upper, 1).T) / SCALE**2
+
+
+def require_capacity(rows: int, noise: float = 0, bound: int = SCALE) -> None:
+    """Refuse a sum over this many rows, of values up to `bound`, if it might wrap around."""
+    room = RING.capacity - int(NOISE_HEADROOM * noise)
+    if OPENED_MULTIPLE * rows * bound**2 > room:
+        raise OverflowError(
+            f"The study has {rows:,} rows, but with its noise the ring has room for "
+            f"{max(room, 0) // (OPENED_MULTIPLE * bound**2):,}."
+        )
+
+
+def custodian_term(layout: Layout, shares: Iterable[tuple[Residues, Residues]]) -> Residues:
+    """Return the opened entries of A + Aᵀ, where A = aᵀ(a + 2e) over all blocks of shares (a, e).
+
+    A itself must stay here: its antisymmetric part would leak X. Memory does not grow with the
+    number of rows, and each product is one exact float64 matrix multiplication.
+    """
+    moduli = np.array(RING.moduli, np.float64)[:, None, None]
+    labels = slice(layout.dimension, None)
+    total = np.zeros((CHANNELS, layout.width if layout.moments else layout.classes, layout.width))
+    unreduced = 0
+    for first, second in shares:
+        for start in range(0, first.shape[1], ROWS_PER_REDUCTION):
+            block = slice(start, start + ROWS_PER_REDUCTION)
+            rows = len(first[0, block])
+            if (unreduced := unreduced + rows) > ROWS_PER_REDUCTION:
+                total %= moduli
+                unreduced = rows
+            for channel in range(CHANNELS):
+                a = first[channel, block].astype(np.float64)
+                b = (first[channel, block] + 2 * second[channel, block]).astype(np.float64)
+                if layout.moments:
+                    total[channel] += a.T @ b
+                else:
+                    total[channel] += a[:, labels].T @ b + b[:, labels].T @ a
+    if layout.moments:
+        total = total + total.transpose(0, 2, 1)
+    return np.array([layout.entries(plane) for plane in total % moduli], np.uint32)
