@@ -1,0 +1,1 @@
+"""A member's node: intake, archive, custody, studies, and the daemon that drives them."""

@@ -1,0 +1,1 @@
+"""De-identified files, encrypted and spread over the members as k-of-n shares."""

@@ -1,0 +1,157 @@
+"""Adding a folder to a dataset: de-identify, encrypt, code, and hand the rest to the daemon."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from coprime_ledger.errors import BadInput, Refused
+from coprime_ledger.state import Dataset
+from coprime_ledger.terms import Address, Role, Version, owned_id
+from coprime_ml.spec import MAX_CLASSES
+from coprime_node.archive import holding, manifest
+from coprime_node.archive.files import encrypt_file, patient_key, restore
+from coprime_node.archive.manifest import MAX_FILES, MAX_NAME, CatalogueCard, Entry
+from coprime_node.archive.patients import enrol, pseudonyms
+from coprime_node.archive.segments import SegmentWriter
+from coprime_node.crypto.tags import Tag
+from coprime_node.database import transaction
+from coprime_node.intake import images
+from coprime_node.intake.folder import Folder, Problem, Source
+from coprime_node.node import Node
+from coprime_node.parallel import Progress, in_threads
+
+CODINGS = (3, 5), (2, 3)
+"""Threshold and holders, the best first."""
+
+
+@dataclass(frozen=True)
+class Added:
+    dataset: bytes
+    number: int
+    new: int
+    problems: tuple[Problem, ...]
+
+
+def deidentified(node: Node, folder: Folder) -> Iterator[tuple[Source, bytes | Problem]]:
+    names = pseudonyms(node)
+
+    def read(source: Source) -> tuple[Source, bytes | Problem]:
+        try:
+            return source, images.deidentify(folder.root / source.file, source.patient, names)
+        except BadInput as error:
+            return source, Problem(source.file, str(error))
+
+    return in_threads(read, folder.sources)
+
+
+def add(node: Node, folder: Folder, name: str, progress: Progress) -> Added:
+    """Make the next version of the dataset with this name, unless the folder changes nothing."""
+    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+        raise BadInput(f"A dataset's name needs 1 to {MAX_NAME} printable characters.")
+    with node.home.lock("add"):
+        node.require_active(Role.HOSPITAL)
+        dataset = _named(node, name)
+        previous = holding.latest_version(node, dataset)
+        earlier = manifest.read_manifest(node, previous) if previous else ()
+        _require_size(earlier, folder)
+        threshold, holders = _coding(node, dataset, previous)
+        if previous and previous.version.holders == holders:
+            writer = SegmentWriter(node.store, threshold, manifest.read_shares(node, previous))
+            entries = {entry.file: entry for entry in earlier}
+        else:
+            writer = SegmentWriter(node.store, threshold, [[]] * len(holders))
+            entries = _copy(node, previous, earlier, writer) if previous else {}
+
+        problems = [*folder.problems, *_write(node, dataset, folder, writer, entries, progress)]
+        if not entries:
+            raise BadInput(f"No image could be read. {problems[0] if problems else ''}")
+        if previous and (tuple(entries.values()), holders) == (earlier, previous.version.holders):
+            return Added(dataset, previous.number, 0, tuple(problems))
+        writer.close()
+        number = previous.number + 1 if previous else 1
+        version = Version(
+            node.documents.put(CatalogueCard.of(name, list(entries.values()))),
+            manifest.write_manifest(node, dataset, number, list(entries.values())),
+            threshold,
+            holders,
+            tuple(node.store.put_blob(b"".join(held)) for held in writer.shares),
+        )
+        holding.stage(node, dataset, number, version)
+        return Added(dataset, number, len(entries) - len(earlier), tuple(problems))
+
+
+def _write(
+    node: Node,
+    dataset: bytes,
+    folder: Folder,
+    writer: SegmentWriter,
+    entries: dict[bytes, Entry],
+    progress: Progress,
+) -> list[Problem]:
+    """Archive the files that `entries` lacks, and bring the labels of the others up to date."""
+    patients, problems = enrol(node, folder), []
+    copies: Counter[tuple[str, bytes]] = Counter()
+    for source, data in deidentified(node, folder):
+        progress(1)
+        if isinstance(data, Problem):
+            problems.append(data)
+            continue
+        # A file is known by its content, so it can be moved or renamed and still is not new.
+        patient, digest = patients[source.patient], hashlib.sha256(data).digest()
+        copies[source.patient, digest] += 1
+        file = Tag.FILE_ID.derive(patient.key, digest, copies[source.patient, digest])
+        known = entries.get(file)
+        extent = (
+            known.extent if known else writer.write(encrypt_file(patient.key, dataset, file, data))
+        )
+        entries[file] = Entry(file, patient.pseudonym, source.label, patient.split, extent)
+    return problems
+
+
+def _copy(
+    node: Node, previous: Dataset, earlier: tuple[Entry, ...], writer: SegmentWriter
+) -> dict[bytes, Entry]:
+    """Code a version's files again, for other holders."""
+    entries = {}
+    for entry, data in restore(node, previous, earlier):
+        ciphertext = encrypt_file(patient_key(node, entry.patient), previous.id, entry.file, data)
+        entries[entry.file] = entry._replace(extent=writer.write(ciphertext))
+    return entries
+
+
+def _named(node: Node, name: str) -> bytes:
+    handle = os.urandom(32)
+    with transaction(node.database):
+        row = [owned_id(node.me, handle), handle, name]
+        node.database.execute("INSERT OR IGNORE INTO datasets VALUES (?, ?, ?)", row)
+        query = "SELECT id FROM datasets WHERE name = ?"
+        return bytes(node.database.execute(query, [name]).fetchone()[0])
+
+
+def _coding(
+    node: Node, dataset: bytes, previous: Dataset | None
+) -> tuple[int, tuple[Address, ...]]:
+    """Keep a dataset's holders while they are active. Else take the owner, and others by lot."""
+    voters = node.state.voters
+    if previous and set(previous.version.holders) <= set(voters):
+        return previous.version.threshold, previous.version.holders
+    voters.sort(key=lambda voter: (voter != node.me, Tag.HOLDER_RANK.hash(dataset, voter)))
+    for threshold, holders in CODINGS:
+        if len(voters) >= holders:
+            return threshold, tuple(voters[:holders])
+    raise Refused(
+        f"An archive needs three hospitals or trustees to hold it, and there are {len(voters)}.",
+        hint="Admit more members first.",
+    )
+
+
+def _require_size(earlier: tuple[Entry, ...], folder: Folder) -> None:
+    if len(earlier) + len(folder.sources) > MAX_FILES:
+        raise BadInput(f"A dataset holds at most {MAX_FILES:,} files.", hint="Start another.")
+    if (classes := len({entry.label for entry in earlier} | set(folder.classes))) > MAX_CLASSES:
+        raise BadInput(
+            f"There are {classes} different labels, and the limit is {MAX_CLASSES}.",
+            hint="Check that the label column is the right one.",
+        )

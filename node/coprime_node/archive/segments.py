@@ -1,0 +1,101 @@
+"""A stream of ciphertext, cut into padded segments and Reed-Solomon coded k-of-n."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyeclib.ec_iface import ECDriver
+
+from coprime_ledger.errors import Unavailable
+from coprime_node.blocks import MAX_BLOCK, BlockStore, Cid
+
+# The coder puts a header of 80 bytes on each share.
+SHARE_BYTES = MAX_BLOCK - 128
+PADDING_BYTES = 1 << 16
+
+
+class Extent(NamedTuple):
+    """Where a file's ciphertext starts. It runs on through the segments that follow."""
+
+    segment: int
+    offset: int
+    length: int
+
+
+def _coder(threshold: int, holders: int) -> ECDriver:
+    return ECDriver(k=threshold, m=holders - threshold, ec_type="isa_l_rs_cauchy")
+
+
+class SegmentWriter:
+    """Appends segments, and each holder's share of them to that holder's list in `shares`."""
+
+    def __init__(self, store: BlockStore, threshold: int, shares: Sequence[Sequence[Cid]]) -> None:
+        self._store, self._coder = store, _coder(threshold, len(shares))
+        self._size = threshold * SHARE_BYTES
+        self._pending = bytearray()
+        self.shares = [list(held) for held in shares]
+
+    def write(self, ciphertext: bytes) -> Extent:
+        extent = Extent(len(self.shares[0]), len(self._pending), len(ciphertext))
+        rest = memoryview(ciphertext)
+        while len(rest) >= (room := self._size - len(self._pending)):
+            self._pending += rest[:room]
+            rest = rest[room:]
+            self._flush()
+        self._pending += rest
+        return extent
+
+    def close(self) -> None:
+        """Pad the last segment with random bytes, which no one can tell from ciphertext."""
+        if length := len(self._pending):
+            self._pending += os.urandom(min(-length % PADDING_BYTES, self._size - length))
+            self._flush()
+
+    def _flush(self) -> None:
+        for held, share in zip(self.shares, self._coder.encode(bytes(self._pending)), strict=True):
+            held.append(self._store.put(share))
+        self._pending.clear()
+
+
+class SegmentReader:
+    """Reads from any `threshold` holders. It keeps one segment, so read extents in order."""
+
+    def __init__(
+        self, store: BlockStore, threshold: int, shares: Sequence[Sequence[Cid]], names: list[str]
+    ) -> None:
+        self._store, self._threshold = store, threshold
+        self._coder = _coder(threshold, len(shares))
+        self._holders = list(zip(names, shares, strict=True))
+        self._number, self._segment = -1, b""
+
+    def read(self, extent: Extent) -> bytes:
+        number, offset, length = extent
+        pieces = []
+        while length:
+            pieces.append(self._load(number)[offset : offset + length])
+            number, offset, length = number + 1, 0, length - len(pieces[-1])
+        return b"".join(pieces)
+
+    def _load(self, number: int) -> bytes:
+        if number != self._number:
+            self._number, self._segment = number, self._coder.decode(self._gather(number))
+        return self._segment
+
+    def _gather(self, number: int) -> list[bytes]:
+        found, lost = [], []
+        for holder in list(self._holders):
+            name, held = holder
+            try:
+                found.append(self._store.get(held[number]))
+            except Unavailable:
+                lost.append(name)
+                # Asking an absent holder can be slow, so from now on it is asked last.
+                self._holders.remove(holder)
+                self._holders.append(holder)
+            if len(found) == self._threshold:
+                return found
+        raise Unavailable(
+            f"A segment needs {self._threshold} shares, but those of {', '.join(lost)} are "
+            "missing or damaged.",
+            hint="Bring one of those holders back.",
+        )

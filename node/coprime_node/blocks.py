@@ -1,0 +1,120 @@
+"""Content-addressed storage: raw blocks of at most 1 MiB, and blobs of any size made from them."""
+
+import base64
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from coprime_ledger.errors import BadInput, Unavailable
+from coprime_node.disk import write_atomically
+
+MAX_BLOCK = 1 << 20
+CID_BYTES = 32
+# CID version 1, raw codec, SHA-256, 32 bytes.
+CID_PREFIX = bytes([0x01, 0x55, 0x12, 0x20])
+
+# A blob's root starts with its form: the bytes follow, or the CIDs of the blocks that hold them.
+INLINE, LISTED = b"\x01", b"\x02"
+
+Cid = bytes
+"""A block's SHA-256 digest. `cid_text` spells it as IPFS does."""
+
+
+def cid_of(block: bytes) -> Cid:
+    return hashlib.sha256(block).digest()
+
+
+def cid_text(cid: Cid) -> str:
+    return "b" + base64.b32encode(CID_PREFIX + cid).decode().lower().rstrip("=")
+
+
+def split_cids(joined: bytes) -> list[Cid]:
+    if len(joined) % CID_BYTES:
+        raise BadInput("A list of CIDs ends in the middle of one.")
+    return [joined[start : start + CID_BYTES] for start in range(0, len(joined), CID_BYTES)]
+
+
+class BlockStore(ABC):
+    """One member's blocks. Reading also reaches the other members', and keeps no copy."""
+
+    @abstractmethod
+    def has(self, cid: Cid) -> bool:
+        """Whether this member holds the block."""
+
+    @abstractmethod
+    def remove(self, cid: Cid) -> None:
+        """Stop holding a block, if it is held."""
+
+    @abstractmethod
+    def _write(self, cid: Cid, block: bytes) -> None: ...
+
+    @abstractmethod
+    def _copies(self, cid: Cid) -> Iterator[bytes]:
+        """Yield whatever is stored under this CID, nearest first."""
+
+    def put(self, block: bytes) -> Cid:
+        if len(block) > MAX_BLOCK:
+            raise ValueError(f"A block has {len(block)} bytes, but the limit is {MAX_BLOCK}.")
+        self._write(cid := cid_of(block), block)
+        return cid
+
+    def get(self, cid: Cid) -> bytes:
+        for block in self._copies(cid):
+            if len(block) <= MAX_BLOCK and cid_of(block) == cid:
+                return block
+        raise Unavailable(f"No member within reach has an intact copy of block {cid_text(cid)}.")
+
+    def pin(self, cids: Iterable[Cid]) -> None:
+        """Hold these blocks."""
+        for cid in cids:
+            if not self.has(cid):
+                self._write(cid, self.get(cid))
+
+    def put_blob(self, data: bytes) -> Cid:
+        if len(data) < MAX_BLOCK:
+            return self.put(INLINE + data)
+        pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
+        return self.put(LISTED + b"".join(map(self.put, pieces)))
+
+    def get_blob(self, root: Cid, limit: int) -> bytes:
+        inline, pieces = self._open_blob(root, limit)
+        return inline + b"".join(map(self.get, pieces))
+
+    def pin_blob(self, root: Cid, limit: int) -> None:
+        self.pin([root, *self._open_blob(root, limit)[1]])
+
+    def _open_blob(self, root: Cid, limit: int) -> tuple[bytes, list[Cid]]:
+        block = self.get(root)
+        form, rest = block[:1], block[1:]
+        if form not in (INLINE, LISTED):
+            raise BadInput(f"Block {cid_text(root)} is not a blob that this version can read.")
+        inline, pieces = (rest, []) if form == INLINE else (b"", split_cids(rest))
+        if len(inline) + len(pieces) * MAX_BLOCK > limit:
+            raise BadInput(f"Blob {cid_text(root)} is over the limit of {limit:,} bytes.")
+        return inline, pieces
+
+
+class FolderStore(BlockStore):
+    """Blocks as files named by their CIDs. `swarm` lists the other members' folders."""
+
+    def __init__(self, folder: Path, swarm: Callable[[], Iterable[Path]] = tuple) -> None:
+        self.folder, self._swarm = folder, swarm
+
+    def has(self, cid: Cid) -> bool:
+        return (self.folder / cid_text(cid)).exists()
+
+    def remove(self, cid: Cid) -> None:
+        (self.folder / cid_text(cid)).unlink(missing_ok=True)
+
+    def _write(self, cid: Cid, block: bytes) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self.folder / cid_text(cid), block)
+
+    def _copies(self, cid: Cid) -> Iterator[bytes]:
+        for folder in dict.fromkeys([self.folder, *self._swarm()]):
+            try:
+                with (folder / cid_text(cid)).open("rb") as file:
+                    yield file.read(MAX_BLOCK + 1)
+            except OSError:
+                continue

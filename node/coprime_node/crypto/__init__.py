@@ -1,0 +1,1 @@
+"""Key derivation, encryption, envelopes and masks, on the `cryptography` library."""

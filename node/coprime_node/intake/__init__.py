@@ -1,0 +1,1 @@
+"""Reading a hospital's folder, and taking identities out of its files."""

@@ -1,0 +1,1 @@
+"""Blind studies: sealing, custody, approval, and the one round that gives a model."""

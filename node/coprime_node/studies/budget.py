@@ -1,0 +1,79 @@
+"""Each patient's lifetime privacy budget, and the rules for releases that have no privacy."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from coprime_ledger.errors import Refused
+from coprime_ledger.state import Study
+from coprime_ledger.terms import short
+from coprime_ml.privacy import epsilon_of, rho_of
+from coprime_node.archive.manifest import Entry
+from coprime_node.crypto.tags import Tag
+from coprime_node.node import Node
+
+MIN_EXACT_PATIENTS = 10
+
+Contributions = Mapping[str, bytes]
+"""For each patient of a cohort, a hash of the images and labels that they put in."""
+
+
+def contributions(entries: Iterable[Entry]) -> Contributions:
+    parts: dict[str, list[bytes | str]] = defaultdict(list)
+    for entry in sorted(entries):
+        parts[entry.patient] += entry.file, entry.label
+    return {patient: Tag.CONTRIBUTION.hash(*files) for patient, files in parts.items()}
+
+
+def spent(node: Node) -> dict[str, int]:
+    """The ρ that each patient has been charged, over all datasets and versions."""
+    return dict(node.database.execute("SELECT patient, SUM(rho) FROM releases GROUP BY patient"))
+
+
+def released_exactly(node: Node) -> set[str]:
+    return {row[0] for row in node.database.execute("SELECT patient FROM releases WHERE rho = 0")}
+
+
+def require_allowed(node: Node, study: Study, cohort: Contributions) -> None:
+    if study.terms.exact:
+        _require_distinct_cohort(node, cohort)
+        return
+    lifetime, charged = node.home.settings.lifetime_epsilon, spent(node)
+    limit = rho_of(lifetime) - study.terms.rho
+    if over := [patient for patient in cohort if charged.get(patient, 0) > limit]:
+        most = max(charged.get(patient, 0) for patient in over)
+        raise Refused(
+            f"The privacy budget of {len(over)} of {node.name}'s {len(cohort)} patients cannot "
+            f"cover this study: it would take them from ε = {epsilon_of(most):.2f} to "
+            f"{epsilon_of(most + study.terms.rho):.2f}, and their lifetime limit is {lifetime:g}.",
+            hint="Ask for a study with a smaller ε, or of other patients.",
+        )
+
+
+def charge(node: Node, study: Study, cohort: Contributions) -> None:
+    """Check and charge. The caller holds a transaction, so two approvals cannot both slip in."""
+    require_allowed(node, study, cohort)
+    rows = [(study.id, patient, digest, study.terms.rho) for patient, digest in cohort.items()]
+    node.database.executemany("INSERT INTO releases VALUES (?, ?, ?, ?)", rows)
+
+
+def _require_distinct_cohort(node: Node, cohort: Contributions) -> None:
+    """Subtracting one exact result from another leaves the patients in which they differ."""
+    hint = "Ask for a private study instead."
+    if len(cohort) < MIN_EXACT_PATIENTS:
+        raise Refused(
+            f"An exact study needs at least {MIN_EXACT_PATIENTS} patients from each hospital, "
+            f"and {node.name} has {len(cohort)} in this one.",
+            hint=hint,
+        )
+    earlier: dict[bytes, set[tuple[str, bytes]]] = defaultdict(set)
+    query = "SELECT study, patient, contribution FROM releases WHERE rho = 0"
+    for study, patient, digest in node.database.execute(query):
+        earlier[study].add((patient, digest))
+    for study, released in earlier.items():
+        differing = len({patient for patient, _ in released ^ set(cohort.items())})
+        if 0 < differing < MIN_EXACT_PATIENTS:
+            raise Refused(
+                f"This cohort differs from that of exact study {short(study)} in only "
+                f"{differing} of {node.name}'s patients, whom the two results would reveal.",
+                hint=hint,
+            )

@@ -1,0 +1,107 @@
+"""What a study computes, worked out from the ledger and the document that it points to."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field
+
+from coprime_ledger.errors import Refused
+from coprime_ledger.state import State, Study
+from coprime_ledger.terms import CUSTODIANS, Address, short
+from coprime_ml.privacy import party_scale
+from coprime_ml.spec import FeatureSpec
+from coprime_ml.statistics import Layout
+from coprime_node.crypto.tags import Tag
+from coprime_node.node import Node
+from coprime_node.records import Bytes32, Record
+
+ROUNDS = 1
+DEFAULT_PATIENCE = 24 * 3600.0
+
+
+class StudyDocument(Record):
+    method: Literal["blind"] = "blind"
+    spec: FeatureSpec
+    moments: bool
+    """Whether second moments are opened, beside the class counts and class sums."""
+    patience: float = Field(ge=0, le=366 * 24 * 3600)
+    """Seconds that the recipient waits for a missing member once every owner has approved."""
+
+
+class Request(Record):
+    """All that Flower carries to a custodian. It can name a round, and cannot change one."""
+
+    study: Bytes32
+    round: int
+    inputs: Bytes32
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    document: StudyDocument
+
+    @classmethod
+    def read(cls, node: Node, study: Study) -> Self:
+        what = f"The document of study {short(study.id)}"
+        return cls(study, node.documents.get(study.terms.document, StudyDocument, what))
+
+    @property
+    def layout(self) -> Layout:
+        spec = self.document.spec
+        return Layout(spec.dimension, len(spec.classes), self.document.moments)
+
+    @property
+    def party_noise(self) -> int:
+        """The scale of each custodian's noise, in the integers that are opened."""
+        if self.study.terms.exact:
+            return 0
+        return party_scale(self.layout.squared_sensitivity, self.study.terms.rho, CUSTODIANS)
+
+    @property
+    def total_noise(self) -> float:
+        return float(self.party_noise * CUSTODIANS**0.5)
+
+    @property
+    def request(self) -> Request:
+        """The study's one round. `inputs` covers its terms, seals, roster and one-time keys."""
+        study = self.study
+        seals = (seal for _, seal in sorted(study.seals.items()))
+        keys = (offer.key for _, offer in sorted(study.offers.items()))
+        inputs = Tag.ROUND.hash(study.id, ROUNDS, *study.seats, *seals, *keys)
+        return Request(study=study.id, round=ROUNDS, inputs=inputs)
+
+    def reply_context(self, seat: int) -> bytes:
+        return Tag.REPLY.context(self.request.inputs, seat)
+
+
+def require_open(state: State, study: Study) -> None:
+    named = state.names(study.named)
+    endings = {
+        "completed": "is complete",
+        "refused": f"was refused by {named}",
+        "aborted": f"was aborted for want of {named}" if named else "was aborted",
+        "cancelled": f"was cancelled by the suspension of {named}",
+    }
+    if study.status != "open":
+        raise Refused(f"Study {short(study.id)} {endings[study.status]}.")
+
+
+def awaited(state: State, study: Study) -> tuple[str, list[Address]]:
+    """What an open study needs next, and from whom."""
+    seats = list(enumerate(study.seats))
+    steps = {
+        "approval": study.unapproved,
+        "custody of the sealed rows": [
+            member for seal in study.seals.values() for member in state.seals[seal].awaited
+        ],
+        "a one-time key": [member for seat, member in seats if seat not in study.offers],
+        "a reply": [member for seat, member in seats[:CUSTODIANS] if seat not in study.replies],
+        "the model": [study.recipient],
+    }
+    return next((need, list(dict.fromkeys(who))) for need, who in steps.items() if who)
+
+
+def is_ready(state: State, study: Study) -> bool:
+    """Whether everything is in place for the round."""
+    return awaited(state, study)[0] in ("a reply", "the model")

@@ -1,0 +1,114 @@
+"""Sealing: an owner turns a dataset's training rows into shares for three custodians."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from coprime_ledger.errors import BadInput, Refused
+from coprime_ledger.state import Dataset, Seal, State
+from coprime_ledger.terms import CUSTODIANS, Address, Role, owned_id, short
+from coprime_ml.spec import FeatureSpec
+from coprime_node.archive.manifest import MAX_FILES
+from coprime_node.crypto import sharing
+from coprime_node.crypto.cipher import new_key
+from coprime_node.database import transaction
+from coprime_node.node import Node
+from coprime_node.parallel import Progress
+from coprime_node.records import Bytes32, Record
+from coprime_node.studies.examples import examples
+
+
+class SealedRows(Record):
+    """The document that a seal points to on the ledger."""
+
+    spec: FeatureSpec
+    rows: int = Field(gt=0, le=sharing.padded(MAX_FILES))
+    blocks: tuple[Bytes32, ...]
+
+    @property
+    def width(self) -> int:
+        return self.spec.dimension + len(self.spec.classes)
+
+    @model_validator(mode="after")
+    def _lists_every_block(self) -> Self:
+        if len(self.blocks) != len(sharing.block_shapes(self.rows, self.width)):
+            raise ValueError("The blocks do not match the number of rows.")
+        return self
+
+
+class OwnSeal(Record):
+    """An owner's record of a seal, made before the ledger hears of it."""
+
+    handle: bytes
+    dataset: bytes
+    number: int
+    spec: FeatureSpec
+    custodians: tuple[Address, ...]
+    rows: bytes
+
+
+def read_rows(node: Node, seal: Seal) -> SealedRows:
+    return node.documents.get(seal.rows, SealedRows, f"The document of seal {short(seal.id)}")
+
+
+def own_seals(node: Node) -> Iterator[tuple[bytes, OwnSeal]]:
+    for id_, record in node.database.execute("SELECT id, record FROM seals").fetchall():
+        yield id_, OwnSeal.from_bytes(record, "A seal's record")
+
+
+def seat_custodians(state: State, accounts: Sequence[Address]) -> tuple[Address, ...]:
+    """Put three custodians in one fixed order, so that the same three can always reuse a seal."""
+    if len(set(accounts)) != CUSTODIANS or len(accounts) != CUSTODIANS:
+        raise BadInput(f"There must be {CUSTODIANS} different custodians.")
+    if unfit := [account for account in accounts if account not in state.voters]:
+        raise Refused(f"Only active hospitals and trustees keep shares, not {state.names(unfit)}.")
+    return tuple(account for account in state.members if account in accounts)
+
+
+def seal(
+    node: Node,
+    dataset: Dataset,
+    spec: FeatureSpec,
+    custodians: tuple[Address, ...],
+    progress: Progress,
+) -> bytes:
+    """Return the id of the seal with these terms, making it if there is none."""
+    with node.home.lock("seal"):
+        node.require_active(Role.HOSPITAL)
+        terms = dataset.id, dataset.number, spec, custodians
+        for id_, own in own_seals(node):
+            if (own.dataset, own.number, own.spec, own.custodians) == terms:
+                return id_
+        training = examples(node, dataset, spec, "train", progress)
+        if not len(training):
+            raise no_cohort(dataset, spec)
+        try:
+            rows = training.rows()
+        except ValueError as error:
+            raise Refused(f"Dataset {short(dataset.id)} cannot be sealed. {error}") from error
+
+        keys = [new_key() for _ in range(CUSTODIANS)]
+        blocks = tuple(map(node.store.put, sharing.seal(rows, keys)))
+        document = SealedRows(spec=spec, rows=sharing.padded(len(rows)), blocks=blocks)
+        own = OwnSeal(
+            handle=os.urandom(32),
+            dataset=dataset.id,
+            number=dataset.number,
+            spec=spec,
+            custodians=custodians,
+            rows=node.documents.put(document),
+        )
+        id_ = owned_id(node.me, own.handle)
+        with transaction(node.database):
+            node.vault["seal", id_] = b"".join(keys)
+            node.database.execute("INSERT INTO seals VALUES (?, ?)", [id_, own.to_bytes()])
+        return id_
+
+
+def no_cohort(dataset: Dataset, spec: FeatureSpec) -> Refused:
+    return Refused(
+        f"Dataset {short(dataset.id)} has no training image in the classes "
+        f"{', '.join(spec.classes)}."
+    )

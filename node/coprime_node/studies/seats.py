@@ -1,0 +1,37 @@
+"""The one-time keys of a study's custodians and recipient: offered once, and then destroyed."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
+
+from coprime_ledger.state import Study
+from coprime_node.crypto import envelopes
+from coprime_node.crypto.tags import Tag
+from coprime_node.node import Duty, Node
+from coprime_node.vault import Name
+
+
+def secret_name(study: Study, seat: int) -> Name:
+    return "one-time", study.id, seat
+
+
+def public_key(node: Node, study: Study, seat: int) -> X25519PublicKey:
+    member = node.state.members[study.seats[seat]]
+    return envelopes.offered_key(study.offers[seat], member, Tag.SEAT.context(study.id, seat))
+
+
+def duties(node: Node) -> Iterator[Duty]:
+    for study in node.state.studies.values():
+        for seat in (seat for seat, member in enumerate(study.seats) if member == node.me):
+            if study.status != "open":
+                if (name := secret_name(study, seat)) in node.vault:
+                    yield Duty(study.id, "destroy its key", partial(node.vault.destroy, name))
+            elif not study.unapproved and seat not in study.offers:
+                yield Duty(study.id, "offer its key", partial(_offer, node, study, seat))
+
+
+def _offer(node: Node, study: Study, seat: int) -> None:
+    secret = node.vault.ensure(secret_name(study, seat))
+    offer = envelopes.offer(secret, node.home.signer, Tag.SEAT.context(study.id, seat))
+    node.ledger.studies.offer_key(study.id, seat, offer)

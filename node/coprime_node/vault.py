@@ -1,0 +1,49 @@
+"""Every secret that a node keeps, by name."""
+
+import sqlite3
+
+from coprime_ledger.errors import CoprimeError
+from coprime_node.crypto.cipher import new_key
+from coprime_node.crypto.tags import Part
+from coprime_node.database import transaction
+
+Name = tuple[Part, ...]
+
+
+class Vault:
+    """Changes join the caller's database transaction, if there is one."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def __contains__(self, name: Name) -> bool:
+        return self._find(name) is not None
+
+    def __getitem__(self, name: Name) -> bytes:
+        if (secret := self._find(name)) is None:
+            raise CoprimeError(f"This node does not have the key {_text(name)}.")
+        return secret
+
+    def __setitem__(self, name: Name, secret: bytes) -> None:
+        with transaction(self._database):
+            self._database.execute("INSERT INTO secrets VALUES (?, ?)", [_text(name), secret])
+
+    def ensure(self, name: Name) -> bytes:
+        """Return a key, drawing it the first time that it is asked for."""
+        with transaction(self._database):
+            if name not in self:
+                self[name] = new_key()
+            return self[name]
+
+    def destroy(self, name: Name) -> None:
+        with transaction(self._database):
+            self._database.execute("DELETE FROM secrets WHERE name = ?", [_text(name)])
+
+    def _find(self, name: Name) -> bytes | None:
+        query = "SELECT secret FROM secrets WHERE name = ?"
+        row = self._database.execute(query, [_text(name)]).fetchone()
+        return bytes(row[0]) if row else None
+
+
+def _text(name: Name) -> str:
+    return "/".join(part.hex() if isinstance(part, bytes) else str(part) for part in name)
