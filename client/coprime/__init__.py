@@ -1,0 +1,53 @@
+"""Coprime: hospitals archive medical images and train classifiers together, on encrypted shares.
+
+Names load when they are first used, so that `coprime --help` and the auditor wait for nothing else.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from coprime import audit as audit
+    from coprime.datasets import Dataset as Dataset
+    from coprime.demo.run import run_demo as run_demo
+    from coprime.member import Member as Member
+    from coprime.model import Model as Model
+    from coprime.studies import Study as Study
+    from coprime.testnet import Testnet as Testnet
+    from coprime_ledger.errors import BadInput as BadInput
+    from coprime_ledger.errors import CoprimeError as CoprimeError
+    from coprime_ledger.errors import Refused as Refused
+    from coprime_ledger.errors import Unavailable as Unavailable
+    from coprime_ml.rows import Examples as Examples
+    from coprime_ml.statistics import Statistics as Statistics
+    from coprime_node.intake.folder import Folder as Folder
+    from coprime_node.intake.folder import read_folder as read_folder
+
+_MODULES = {
+    "BadInput": "coprime_ledger.errors",
+    "CoprimeError": "coprime_ledger.errors",
+    "Dataset": "coprime.datasets",
+    "Examples": "coprime_ml.rows",
+    "Folder": "coprime_node.intake.folder",
+    "Member": "coprime.member",
+    "Model": "coprime.model",
+    "Refused": "coprime_ledger.errors",
+    "Statistics": "coprime_ml.statistics",
+    "Study": "coprime.studies",
+    "Testnet": "coprime.testnet",
+    "Unavailable": "coprime_ledger.errors",
+    "read_folder": "coprime_node.intake.folder",
+    "run_demo": "coprime.demo.run",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "audit":
+        return import_module("coprime.audit")
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name]), name)
+    raise AttributeError(f"module 'coprime' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULES, "audit"])

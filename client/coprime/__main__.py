@@ -1,0 +1,3 @@
+from coprime.cli.app import app
+
+app(prog_name="coprime")

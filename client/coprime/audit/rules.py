@@ -1,0 +1,81 @@
+"""The consortium's rules, checked afresh against each event.
+
+The contracts enforce the same rules. Checking them again means that an auditor need not trust
+whoever deployed those contracts.
+"""
+
+from coprime_ledger.events import FOUNDING_EVENTS, Event
+from coprime_ledger.ledger import Ledger
+from coprime_ledger.state import State, Study
+from coprime_ledger.terms import CUSTODIANS, RECIPIENT_SEAT, Terms, study_id
+
+
+def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
+    """Say which rule an event breaks, given the state before it. Empty if it breaks none."""
+    if event.number <= FOUNDING_EVENTS:
+        return ""
+    actor, subject = event.actor, event.subject
+    # A vote that suspends its own voter is recorded before it takes effect, so this always holds.
+    if not state.is_active(actor):
+        return "only active members act"
+    match event.kind, event.fields():
+        case "MotionProposed" | "VoteCast", _:
+            rules = {"only hospitals and trustees vote": actor in state.voters}
+        case "MotionCarried", (number,):
+            motion, voters = state.motions[number], set(state.voters)
+            rules = {
+                "a motion needs a majority": 2 * len(motion.votes & voters) > len(voters),
+                "a motion is carried once": not motion.carried,
+            }
+        case "ReceiptGiven", (number,):
+            rules = {"receipts come from holders": actor in state.datasets[subject, number].awaited}
+        case "VersionRegistered", (number, *_):
+            latest = state.latest.get(subject, 0)
+            owner = state.datasets[subject, latest].owner if latest else actor
+            rules = {"a dataset's owner adds its versions": (owner, number) == (actor, latest + 1)}
+        case "SealRegistered", (dataset, number, _, custodians):
+            rules = {
+                "only its owner seals a dataset": state.datasets[dataset, number].owner == actor,
+                "a seal has three different custodians": len(set(custodians)) == CUSTODIANS,
+                "a seal is registered once": subject not in state.seals,
+            }
+        case "CustodyOffered" | "KeysDelivered" | "CustodyAccepted", _:
+            rules = {"custody follows its turns": actor in state.seals[subject].awaited}
+        case "StudyProposed", (fields,):
+            chain, contract = ledger.consortium.chain_id, ledger.studies.address
+            expected = study_id(chain, contract, actor, Terms(*fields))
+            rules = {
+                "a study's id is the hash of its terms": subject == expected,
+                "a study is proposed once": subject not in state.studies,
+            }
+        case _:
+            rules = _study_rules(state, state.studies[subject], event)
+    return next((rule for rule, kept in rules.items() if not kept), "")
+
+
+def _study_rules(state: State, study: Study, event: Event) -> dict[str, bool]:
+    # The contract does not hear of a cancellation, so a step can still land just after one.
+    rules = {"a study that has ended stays ended": study.status in ("open", "cancelled")}
+    match event.kind, event.fields():
+        case "StudyApproved", (position, seal_id):
+            seal, terms = state.seals[seal_id], study.terms
+            wanted = terms.datasets[position], terms.versions[position], terms.custodians
+            return rules | {
+                "only its owner approves a dataset's use": study.owners[position] == event.actor,
+                "the seal is the study's": (seal.dataset, seal.number, seal.custodians) == wanted,
+            }
+        case "StudyRefused", _:
+            return rules | {"only an owner refuses a study": event.actor in study.owners}
+        case "StudyKeyOffered", (seat, *_):
+            first = study.seats[seat] == event.actor and seat not in study.offers
+            return rules | {"each seat's member offers one key": first}
+        case "ReplyRecorded", (seat, _):
+            return rules | {
+                "a reply needs every owner's approval": not study.unapproved,
+                "a reply needs every party active": study.status == "open",
+                "only custodians reply": study.terms.custodians[seat] == event.actor,
+                "a custodian replies once": seat not in study.replies,
+            }
+        case "StudyCompleted", _:
+            rules["a model needs all three replies"] = len(study.replies) == CUSTODIANS
+    return rules | {"only its recipient ends a study": study.seats[RECIPIENT_SEAT] == event.actor}

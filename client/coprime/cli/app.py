@@ -1,0 +1,59 @@
+"""The `coprime` command. A command imports what it needs when it runs, so `--help` is quick."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coprime.cli.output import reporting
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"coprime {version('coprime')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Hospitals archive medical images and train classifiers together, on encrypted shares."""
+
+
+@app.command()
+def demo(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="DICOM, PNG or JPEG files, with a labels.csv. Without it, synthetic phantoms.",
+        ),
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="resnet18 (the default with --data) or pixels."),
+    ] = None,
+    keep: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Leave the testnet in this new folder.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Run a consortium of three hospitals on this machine, from its founding to its audit."""
+    from coprime.cli import demo as view
+    from coprime_ml.spec import EXTRACTORS
+
+    if features is not None and (features := features.strip().lower()) not in EXTRACTORS:
+        raise typer.BadParameter(f"choose {' or '.join(EXTRACTORS)}.", param_hint="--features")
+    with reporting():
+        view.show(data, features, keep, json)

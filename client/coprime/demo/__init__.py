@@ -1,0 +1,1 @@
+"""The demo: one consortium from its founding to its audit, through the public API."""
