@@ -1,5 +1,6 @@
 """From what users type to what the node takes, with errors that say what is wrong."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from coprime_ledger.errors import BadInput
 from coprime_ledger.state import State
 from coprime_ledger.terms import CUSTODIANS, Address
 from coprime_ml.spec import FeatureSpec
+from coprime_node.intake.folder import Folder, read_folder
 from coprime_node.intake.labels import class_name
 from coprime_node.records import first_problem
 from coprime_node.studies.sealing import seat_custodians
@@ -25,6 +27,10 @@ def checked() -> Iterator[None]:
         raise BadInput(first_problem(error)) from None
     except ValueError as error:
         raise BadInput(str(error)) from None
+
+
+def as_folder(folder: Folder | str | os.PathLike[str]) -> Folder:
+    return folder if isinstance(folder, Folder) else read_folder(folder)
 
 
 def feature_spec(features: str, classes: Iterable[str]) -> FeatureSpec:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from coprime._arguments import custodians_named, feature_spec, matching
+from coprime._arguments import as_folder, custodians_named, feature_spec, matching
 from coprime._waiting import Advance, wait
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, CoprimeError
@@ -12,7 +12,7 @@ from coprime_ledger.terms import short
 from coprime_ml.rows import Examples
 from coprime_ml.spec import FeatureSpec
 from coprime_node.archive import adding, files, holding, manifest, patients
-from coprime_node.intake.folder import Folder, Problem, read_folder
+from coprime_node.intake.folder import Folder, Problem
 from coprime_node.intake.labels import Split
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
@@ -75,7 +75,7 @@ class Datasets:
         Adding to a name again makes a new version, which has the earlier files too.
         """
         node = self._node
-        added = adding.add(node, _folder(folder), name, progress)
+        added = adding.add(node, as_folder(folder), name, progress)
         key = added.dataset, added.number
 
         def pending(state: ledger.State) -> str:
@@ -106,7 +106,7 @@ class Datasets:
     def preview(self, folder: Folder | str | os.PathLike[str]) -> Iterator[File]:
         """Yield the files that `add` would archive, straight from the folder."""
         names = patients.pseudonyms(self._node)
-        for source, data in adding.deidentified(self._node, _folder(folder)):
+        for source, data in adding.deidentified(self._node, as_folder(folder)):
             if isinstance(data, bytes):
                 yield File(names.patient(source.patient), source.label, data)
 
@@ -196,7 +196,3 @@ class Datasets:
             holders=tuple(members[holder].name for holder in dataset.version.holders),
             stored=not dataset.awaited,
         )
-
-
-def _folder(folder: Folder | str | os.PathLike[str]) -> Folder:
-    return folder if isinstance(folder, Folder) else read_folder(folder)

@@ -1,11 +1,13 @@
 """The entries of XᵀX that a study opens, from plaintext rows or from replicated shares."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from coprime_ml.rows import LABEL_SCALE, SCALE, Examples
 from coprime_rns import CHANNELS, Residues, Ring
@@ -136,21 +138,31 @@ def custodian_term(layout: Layout, shares: Iterable[tuple[Residues, Residues]]) 
     moduli = np.array(RING.moduli, np.float64)[:, None, None]
     labels = slice(layout.dimension, None)
     total = np.zeros((CHANNELS, layout.width if layout.moments else layout.classes, layout.width))
-    unreduced = 0
-    for first, second in shares:
-        for start in range(0, first.shape[1], ROWS_PER_REDUCTION):
-            block = slice(start, start + ROWS_PER_REDUCTION)
-            rows = len(first[0, block])
-            if (unreduced := unreduced + rows) > ROWS_PER_REDUCTION:
+
+    def accumulate(plane: NDArray[np.float64], first: Residues, second: Residues) -> None:
+        a, b = first.astype(np.float64), np.add(first, 2 * second, dtype=np.float64)
+        plane += a.T @ b if layout.moments else a[:, labels].T @ b + b[:, labels].T @ a
+
+    # The channels multiply side by side while the next block is unmasked. BLAS's own threads
+    # would spin idle between blocks, and double the CPU time for nothing.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(CHANNELS) as pool:
+        running: Iterable[None] = ()
+        unreduced = 0
+        for first, second in _at_most(ROWS_PER_REDUCTION, shares):
+            list(running)
+            if (unreduced := unreduced + first.shape[1]) > ROWS_PER_REDUCTION:
                 total %= moduli
-                unreduced = rows
-            for channel in range(CHANNELS):
-                a = first[channel, block].astype(np.float64)
-                b = (first[channel, block] + 2 * second[channel, block]).astype(np.float64)
-                if layout.moments:
-                    total[channel] += a.T @ b
-                else:
-                    total[channel] += a[:, labels].T @ b + b[:, labels].T @ a
+                unreduced = first.shape[1]
+            running = pool.map(accumulate, total, first, second)
+        list(running)
     if layout.moments:
         total = total + total.transpose(0, 2, 1)
     return np.array([layout.entries(plane) for plane in total % moduli], np.uint32)
+
+
+def _at_most(
+    rows: int, shares: Iterable[tuple[Residues, Residues]]
+) -> Iterable[tuple[Residues, Residues]]:
+    for first, second in shares:
+        for start in range(0, first.shape[1], rows):
+            yield first[:, start : start + rows], second[:, start : start + rows]

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from coprime import audit
-from coprime._arguments import feature_spec
+from coprime._arguments import as_folder, feature_spec
 from coprime.datasets import DEFAULT_FEATURES, Added, File
 from coprime.demo import picture
 from coprime.demo.phantoms import write_phantoms
@@ -24,7 +24,7 @@ from coprime_ledger.errors import BadInput
 from coprime_ml.privacy import DEFAULT_EPSILON
 from coprime_ml.rows import Examples
 from coprime_ml.statistics import Statistics
-from coprime_node.intake.folder import Folder, read_folder
+from coprime_node.intake.folder import Folder
 from coprime_node.intake.labels import Split
 from coprime_node.parallel import Progress
 from coprime_node.studies.budget import MIN_EXACT_PATIENTS
@@ -37,7 +37,7 @@ Location = str | os.PathLike[str]
 
 
 def run_demo(
-    data: Location | None = None,
+    data: Folder | Location | None = None,
     *,
     features: str | None = None,
     keep: Location | None = None,
@@ -92,11 +92,11 @@ class _Demo:
             yield progress
         self.seconds[name] = round(time.perf_counter() - start, 3)
 
-    def read(self, data: Location | None, phantoms: Path) -> Folder:
+    def read(self, data: Folder | Location | None, phantoms: Path) -> Folder:
         with self.stage("read", "Generating phantoms" if data is None else "Reading the labels"):
             if data is None:
                 write_phantoms(phantoms)
-            folder = read_folder(phantoms if data is None else data)
+            folder = as_folder(phantoms if data is None else data)
             self.classes = list(feature_spec(self.features, folder.classes).classes)
         kind = "synthetic DICOM phantoms" if data is None else "images"
         self.narrator.say(

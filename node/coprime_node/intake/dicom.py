@@ -1,5 +1,6 @@
 """De-identifying a DICOM file by the PS3.15 Basic Profile, at any depth. Pixels are not touched."""
 
+import hashlib
 import io
 import re
 from collections.abc import Callable
@@ -64,7 +65,7 @@ def deidentify(data: bytes, patient: str, pseudonyms: Pseudonyms) -> bytes:
     method.CodeMeaning = "Basic Application Confidentiality Profile"
     dataset.DeidentificationMethodCodeSequence = [method]
     if not dataset.get("SOPInstanceUID"):
-        raise BadInput("It has no SOP Instance UID.")
+        dataset.SOPInstanceUID = pseudonyms.uid(hashlib.sha256(data).hexdigest())
 
     syntax = dataset.file_meta.TransferSyntaxUID
     dataset.preamble, dataset.file_meta = bytes(128), FileMetaDataset()

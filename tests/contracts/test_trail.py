@@ -1,0 +1,92 @@
+import sqlite3
+from dataclasses import replace
+
+import pytest
+from web3.exceptions import Web3RPCError
+
+from coprime_ledger import index
+from coprime_ledger.contract import artifact
+from coprime_ledger.embedded import EmbeddedChain
+from coprime_ledger.errors import BadInput, BrokenTrail, Refused, Unavailable
+from coprime_ledger.ledger import Ledger
+from tests.contracts.conftest import World, refusal, word
+from tools.artifacts import ARTIFACTS, compile_contracts
+
+
+def new_index(ledger):
+    database = sqlite3.connect(":memory:")
+    database.executescript(index.SCHEMA)
+    return index.Index(ledger, database)
+
+
+def test_the_committed_artifacts_match_the_source():
+    assert compile_contracts() == {path.stem: artifact(path.stem) for path in ARTIFACTS.iterdir()}
+
+
+def test_not_even_the_founder_writes_to_the_trail(world):
+    assert refusal(world.a.trail._send, "record", word(), word(), world.a.me, b"") == "NotAWriter"
+
+
+def test_a_refusal_says_why_in_words(world):
+    with pytest.raises(Refused, match=f"(?i)not an active hospital or trustee.*{world.r.me}"):
+        world.r.members.vote(1)
+
+
+def test_a_connection_with_no_key_only_reads(world):
+    auditor = Ledger(world.chain.web3(), world.a.consortium)
+    assert auditor.trail.tip() == (len(world.events()), world.events()[-1].head)
+    with pytest.raises(Refused, match="no key"):
+        auditor.members.vote(1)
+
+
+def test_a_signed_transaction_cannot_be_sent_twice(world):
+    web3, sent = world.chain.web3(), []
+    send = world.a.web3.eth.send_raw_transaction
+    world.a.web3.eth.send_raw_transaction = lambda raw: sent.append(raw) or send(raw)
+    world.a.members.propose_rotation(world.r.me, word())
+    with pytest.raises(Web3RPCError, match="nonce"):
+        web3.eth.send_raw_transaction(sent[0])
+
+
+def test_the_index_follows_an_endpoint_that_caps_log_ranges(world):
+    get_logs = world.a.web3.eth.get_logs
+
+    def capped(query):
+        if query["toBlock"] - query["fromBlock"] > 2:
+            raise Web3RPCError("range too large")
+        return get_logs(query)
+
+    expected = world.state()
+    world.a.web3.eth.get_logs = capped
+    assert new_index(world.a).sync() == expected
+
+
+def test_the_index_refuses_logs_with_a_gap(world):
+    get_logs = world.a.web3.eth.get_logs
+    world.a.web3.eth.get_logs = lambda query: get_logs(query)[:3] + get_logs(query)[4:]
+    with pytest.raises(BrokenTrail, match="Event 4 is missing"):
+        new_index(world.a).sync()
+
+
+def test_another_consortiums_ledger_is_refused(world):
+    impostor = Ledger(world.chain.web3(), replace(world.a.consortium, fingerprint=word()))
+    with pytest.raises(BrokenTrail, match="fingerprint"):
+        new_index(impostor).sync()
+    with pytest.raises(Unavailable, match="no AuditTrail contract"):
+        Ledger(EmbeddedChain().web3(), world.a.consortium)
+
+
+def test_the_embedded_chain_comes_back_from_a_journal_cut_short(tmp_path):
+    world = World(EmbeddedChain(journal := tmp_path / "chain.jsonl"))
+    with journal.open("ab") as file:
+        file.write(b'{"time": 17')
+    again = Ledger(EmbeddedChain(journal).web3(), world.a.consortium, world.a.account)
+    assert list(again.events(0, again.height())) == world.events()
+    again.members.propose_suspension(world.r.me)
+    assert Ledger(EmbeddedChain(journal).web3(), again.consortium).trail.tip() == again.trail.tip()
+
+
+def test_a_journal_of_a_later_format_is_refused(tmp_path):
+    (journal := tmp_path / "chain.jsonl").write_text('{"format": 2}\n')
+    with pytest.raises(BadInput, match="format 2"):
+        EmbeddedChain(journal)
