@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,34 @@ from hypothesis import settings
 import coprime
 from coprime.demo.phantoms import write_phantoms
 from coprime.demo.run import deal
+from coprime_node.flower.carrier import Pending
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def eventually(attempt, seconds=120):
+    """Return the first true result, for things that other processes bring about."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := attempt():
+                return result
+            assert time.monotonic() < deadline, "it never happened"
+        except (coprime.Unavailable, Pending):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_configuration(tmp_path_factory):
+    """Key files go under the user's configuration folder by default."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("configuration")))
+        for name in "COPRIME_HOME", "COPRIME_KEY_FILE", "COPRIME_STEWARD":
+            patch.delenv(name, raising=False)
+        yield
 
 
 @pytest.fixture(scope="session")

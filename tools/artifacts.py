@@ -43,6 +43,7 @@ def compile_contracts() -> dict[str, dict[str, Any]]:
         }
         for contracts in output["contracts"].values()
         for name, contract in contracts.items()
+        if contract["evm"]["bytecode"]["object"]
     }
 
 

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from coprime import audit as audit
     from coprime.datasets import Dataset as Dataset
+    from coprime.demo.phantoms import write_phantoms as write_phantoms
     from coprime.demo.run import run_demo as run_demo
     from coprime.member import Member as Member
     from coprime.model import Model as Model
     from coprime.studies import Study as Study
+    from coprime.template import read_template as read_template
     from coprime.testnet import Testnet as Testnet
     from coprime_ledger.errors import BadInput as BadInput
     from coprime_ledger.errors import CoprimeError as CoprimeError
@@ -37,7 +39,9 @@ _MODULES = {
     "Testnet": "coprime.testnet",
     "Unavailable": "coprime_ledger.errors",
     "read_folder": "coprime_node.intake.folder",
+    "read_template": "coprime.template",
     "run_demo": "coprime.demo.run",
+    "write_phantoms": "coprime.demo.phantoms",
 }
 
 

@@ -1,8 +1,11 @@
 """From what users type to what the node takes, with errors that say what is wrong."""
 
+import getpass
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -14,8 +17,12 @@ from coprime_node.intake.folder import Folder, read_folder
 from coprime_node.intake.labels import class_name
 from coprime_node.records import first_problem
 from coprime_node.studies.sealing import seat_custodians
+from coprime_node.studies.signoff import Signoff
 
 MIN_ID_DIGITS = 8
+
+Location = str | os.PathLike[str]
+E = TypeVar("E", bound=Enum)
 
 
 @contextmanager
@@ -29,13 +36,13 @@ def checked() -> Iterator[None]:
         raise BadInput(str(error)) from None
 
 
-def as_folder(folder: Folder | str | os.PathLike[str]) -> Folder:
+def as_folder(folder: Folder | Location) -> Folder:
     return folder if isinstance(folder, Folder) else read_folder(folder)
 
 
 def feature_spec(features: str, classes: Iterable[str]) -> FeatureSpec:
     with checked():
-        return FeatureSpec.of(features, map(class_name, classes))
+        return FeatureSpec.of(features.strip().lower(), map(class_name, classes))
 
 
 def custodians_named(state: State, names: Sequence[str] | None) -> tuple[Address, ...]:
@@ -48,3 +55,30 @@ def matching(ids: Iterable[bytes], typed: str) -> list[bytes]:
     """The ids that begin with these hex digits."""
     digits = typed.strip().lower().removeprefix("0x")
     return [id_ for id_ in ids if len(digits) >= MIN_ID_DIGITS and id_.hex().startswith(digits)]
+
+
+def one_of(ids: Iterable[bytes], typed: str, what: str) -> bytes:
+    if len(found := matching(ids, typed)) != 1:
+        raise BadInput(
+            f"No one {what} has an id that begins {typed!r}.",
+            hint=f"Give at least {MIN_ID_DIGITS} of its digits, from the list.",
+        )
+    return found[0]
+
+
+def spelled(value: Enum) -> str:
+    return value.name.lower().replace("_", "-")
+
+
+def chosen(kind: type[E], typed: str) -> E:
+    choices = {spelled(value): value for value in kind}
+    if (key := "-".join(typed.lower().replace("_", " ").split())) not in choices:
+        what = kind.__name__.lower()
+        raise BadInput(f"The {what} is {typed!r}.", hint=f"Choose from {', '.join(choices)}.")
+    return choices[key]
+
+
+def signoff(steward: str | None, ethics: str) -> Signoff:
+    """With no name, the steward is whoever is logged in."""
+    with checked():
+        return Signoff(steward=steward or getpass.getuser(), ethics=ethics)

@@ -1,14 +1,16 @@
 """`member.datasets`: archive a folder, get it back, and seal it for studies."""
 
-import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from coprime._arguments import as_folder, custodians_named, feature_spec, matching
-from coprime._waiting import Advance, wait
+from coprime._arguments import Location, as_folder, custodians_named, feature_spec, matching
+from coprime._export import write_folder
+from coprime._waiting import Advance, custody_lacks, wait
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, CoprimeError
-from coprime_ledger.terms import short
 from coprime_ml.rows import Examples
 from coprime_ml.spec import FeatureSpec
 from coprime_node.archive import adding, files, holding, manifest, patients
@@ -37,6 +39,27 @@ class Dataset:
     holders: tuple[str, ...]
     stored: bool
     """Whether every holder's receipt is on the ledger."""
+    withdrawn: bool
+
+
+@dataclass(frozen=True)
+class Sealed:
+    version: int
+    features: str
+    classes: tuple[str, ...]
+    custodians: tuple[str, ...]
+    """Any two of them could read the rows together."""
+
+
+@dataclass(frozen=True)
+class Details:
+    """What only a dataset's owner knows."""
+
+    images: int
+    patients: int
+    held_out_patients: int
+    classes: Mapping[str, int]
+    seals: tuple[Sealed, ...]
 
 
 @dataclass(frozen=True)
@@ -68,11 +91,12 @@ class Datasets:
         self._node, self._advance = node, advance
 
     def add(
-        self, folder: Folder | str | os.PathLike[str], name: str, *, progress: Progress = silent
+        self, folder: Folder | Location, name: str | None = None, *, progress: Progress = silent
     ) -> Added:
         """De-identify and archive a folder, and return once its holders have stored it.
 
-        Adding to a name again makes a new version, which has the earlier files too.
+        Adding to a name again, or with no name from the same folder, makes a new version that has
+        the earlier files too. Every member can see the name.
         """
         node = self._node
         added = adding.add(node, as_folder(folder), name, progress)
@@ -80,30 +104,65 @@ class Datasets:
 
         def pending(state: ledger.State) -> str:
             if key not in state.datasets:
-                return f"Dataset {name} is not on the ledger yet."
+                return "The dataset is not on the ledger yet."
             awaited = state.names(state.datasets[key].awaited)
-            return (
-                awaited and f"Dataset {name} is not stored yet: it needs a receipt from {awaited}."
-            )
+            return awaited and f"The dataset is not stored yet: it needs a receipt from {awaited}."
 
-        wait(node, self._advance, pending, [added.dataset])
+        wait(node, self._advance, pending, added.dataset)
         # One more pass, in which the owner lets go of the other holders' shares.
-        self._advance()
+        self._advance("", 0)
         dataset = node.state.dataset(*key)
         entries = manifest.read_manifest(node, dataset)
         count = len({entry.patient for entry in entries})
         return Added(self._describe(dataset), len(entries), count, added.new, added.problems)
 
+    def list(self) -> tuple[Dataset, ...]:
+        """The latest version of every dataset whose card can be reached."""
+        state, found = self._node.sync(), []
+        for latest in map(state.dataset, state.latest):
+            with suppress(CoprimeError):
+                found.append(self._describe(latest))
+        return tuple(found)
+
     def show(self, dataset: Reference) -> Dataset:
         return self._describe(self.find(dataset))
 
+    def details(self, dataset: Reference) -> Details:
+        node, own = self._node, self.own(dataset)
+        entries = manifest.read_manifest(node, own)
+        splits = {entry.patient: entry.split for entry in entries}
+        return Details(
+            images=len(entries),
+            patients=len(splits),
+            held_out_patients=Counter(splits.values())["test"],
+            classes=dict(sorted(Counter(entry.label for entry in entries).items())),
+            seals=tuple(self._sealed(s) for _, s in sealing.own_seals(node) if s.dataset == own.id),
+        )
+
+    def get(self, dataset: Reference, out: Location, *, progress: Progress = silent) -> int:
+        """Restore this hospital's files and their labels into a new folder, and count them."""
+        own = self.own(dataset)
+
+        def restored() -> Iterator[tuple[manifest.Entry, bytes]]:
+            for file in files.restore(self._node, own, manifest.read_manifest(self._node, own)):
+                yield file
+                progress(1)
+
+        return write_folder(Path(out), restored())
+
+    def withdraw(self, dataset: Reference) -> Dataset:
+        """Take a dataset out of all studies for good. Its archive stays, and `get` still works."""
+        own = self.own(dataset)
+        self._node.ledger.datasets.withdraw(own.id)
+        return self._describe(self._node.sync().dataset(own.id))
+
     def files(self, dataset: Reference) -> Iterator[File]:
         """Restore this hospital's files from any sufficient set of holders."""
-        own = self._own(dataset)
+        own = self.own(dataset)
         for entry, data in files.restore(self._node, own, manifest.read_manifest(self._node, own)):
             yield File(entry.patient, entry.label, data)
 
-    def preview(self, folder: Folder | str | os.PathLike[str]) -> Iterator[File]:
+    def preview(self, folder: Folder | Location) -> Iterator[File]:
         """Yield the files that `add` would archive, straight from the folder."""
         names = patients.pseudonyms(self._node)
         for source, data in adding.deidentified(self._node, as_folder(folder)):
@@ -122,18 +181,13 @@ class Datasets:
         classes: Sequence[str] | None = None,
         custodians: Sequence[str] | None = None,
         progress: Progress = silent,
-    ) -> tuple[str, ...]:
-        """Seal the training rows. Returns the custodians: any two could read them together."""
-        node, own = self._node, self._own(dataset)
+    ) -> Sealed:
+        """Seal the training rows, and return once the custodians have their keys."""
+        node, own = self._node, self.own(dataset)
         chosen = custodians_named(node.state, custodians)
-        seal = sealing.seal(node, own, self._spec(own, features, classes), chosen, progress)
-
-        def pending(state: ledger.State) -> str:
-            awaited = state.names(state.seals[seal].awaited if seal in state.seals else [node.me])
-            return awaited and f"The custody of seal {short(seal)} needs a step from {awaited}."
-
-        wait(node, self._advance, pending, [seal])
-        return tuple(node.state.members[custodian].name for custodian in chosen)
+        seal = sealing.seal(node, own, self.spec([own], features, classes), chosen, progress)
+        wait(node, self._advance, lambda state: custody_lacks(state, seal), seal)
+        return self._sealed(dict(sealing.own_seals(node))[seal])
 
     def examples(
         self,
@@ -147,8 +201,8 @@ class Datasets:
         """This hospital's features in plaintext, for training or evaluating at home."""
         if split not in ("train", "test"):
             raise BadInput(f"The split is {split!r}.", hint="Choose train or test.")
-        own = self._own(dataset)
-        return examples(self._node, own, self._spec(own, features, classes), split, progress)
+        own = self.own(dataset)
+        return examples(self._node, own, self.spec([own], features, classes), split, progress)
 
     def find(self, dataset: Reference) -> ledger.Dataset:
         """The ledger's record of a dataset."""
@@ -158,15 +212,23 @@ class Datasets:
         found = [state.dataset(id_) for id_ in matching(state.latest, dataset)] or [
             latest for latest in map(state.dataset, state.latest) if dataset in self._names(latest)
         ]
+        found = [candidate for candidate in found if candidate.id not in state.withdrawn] or found
         own = [candidate for candidate in found if candidate.owner == self._node.me]
         if len(own or found) == 1:
             return (own or found)[0]
         if not found:
-            raise BadInput(f"There is no dataset {dataset!r}.")
+            raise BadInput(f"There is no dataset {dataset!r}.", hint="See `coprime dataset list`.")
         choices = ", ".join(self._names(candidate)[-1] for candidate in found)
         raise BadInput(f"Several datasets match {dataset!r}.", hint=f"Choose from {choices}.")
 
-    def _names(self, dataset: ledger.Dataset) -> list[str]:
+    def title(self, dataset: ledger.Dataset) -> str:
+        return f"{self._names(dataset)[-1]} (version {dataset.number})"
+
+    def _sealed(self, seal: sealing.OwnSeal) -> Sealed:
+        names = tuple(self._node.state.names([custodian]) for custodian in seal.custodians)
+        return Sealed(seal.number, seal.spec.extractor, seal.spec.classes, names)
+
+    def _names(self, dataset: ledger.Dataset) -> Sequence[str]:
         try:
             name = manifest.read_card(self._node, dataset).name
         except CoprimeError:
@@ -174,14 +236,19 @@ class Datasets:
             return [dataset.id.hex()]
         return [name, f"{self._node.state.names([dataset.owner])}/{name}"]
 
-    def _own(self, dataset: Reference) -> ledger.Dataset:
+    def own(self, dataset: Reference) -> ledger.Dataset:
         found = self.find(dataset)
         return self._node.own_dataset(found.id, found.number)
 
-    def _spec(
-        self, dataset: ledger.Dataset, features: str, classes: Sequence[str] | None
+    def spec(
+        self, datasets: Sequence[ledger.Dataset], features: str, classes: Sequence[str] | None
     ) -> FeatureSpec:
-        return feature_spec(features, classes or manifest.read_card(self._node, dataset).images)
+        """With no classes given, it has all that the datasets have, in alphabetical order."""
+        return feature_spec(features, classes or self.labels(datasets))
+
+    def labels(self, datasets: Sequence[ledger.Dataset]) -> Sequence[str]:
+        cards = (manifest.read_card(self._node, dataset) for dataset in datasets)
+        return sorted({label for card in cards for label in card.images})
 
     def _describe(self, dataset: ledger.Dataset) -> Dataset:
         card, members = manifest.read_card(self._node, dataset), self._node.state.members
@@ -195,4 +262,5 @@ class Datasets:
             threshold=dataset.version.threshold,
             holders=tuple(members[holder].name for holder in dataset.version.holders),
             stored=not dataset.awaited,
+            withdrawn=dataset.id in self._node.state.withdrawn,
         )

@@ -1,21 +1,142 @@
-"""One member's view of the consortium."""
+"""One member's view of the consortium, and the making and running of its node."""
 
-from coprime._waiting import Advance
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from coprime._arguments import Location, checked, chosen
+from coprime._waiting import Advance, Patience
 from coprime.datasets import Datasets
+from coprime.members import Members
+from coprime.standing import StandingApprovals
 from coprime.studies import Studies
-from coprime_node.node import Node
+from coprime_ledger.errors import BadInput
+from coprime_ledger.ledger import Ledger
+from coprime_ledger.terms import Role
+from coprime_node import connect
+from coprime_node.home import CONSORTIUM
+from coprime_node.node import Node, check_encoder
+from coprime_node.service import status
+from coprime_node.service.status import Finding
+from coprime_node.settings import ConsortiumFile, HostPort, Settings
+
+DEFAULT_TIMEOUT = 600.0
+DEFAULT_CONFIRMATIONS = 2
+
+
+@dataclass(frozen=True)
+class Status:
+    ok: bool
+    findings: tuple[Finding, ...]
+    decisions: tuple[str, ...]
+    """The studies and motions that await a person at this member."""
 
 
 class Member:
-    """A hospital, a trustee or a researcher. A `Testnet` hands these out."""
+    """A hospital, a trustee or a researcher. Use it from one thread."""
 
     def __init__(self, node: Node, advance: Advance) -> None:
+        self._node = node
         self.name, self.home = node.name, node.home.path
+        self.key_file = node.home.key_file
         self.role = node.home.settings.role.name.lower()
-        self.vectors_checked = node.vectors_checked
-        """How many of the RTL's vectors the encoder matched when this node started."""
+        self.members = Members(node)
         self.datasets = Datasets(node, advance)
         self.studies = Studies(node, advance, self.datasets)
+        self.standing = StandingApprovals(node, advance, self.datasets)
+
+    @classmethod
+    def open(
+        cls,
+        home: Location,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        notify: Callable[[str], object] | None = None,
+    ) -> Self:
+        """Act for the member with this home.
+
+        A call that needs the daemons waits up to `timeout` seconds, and tells `notify` what for.
+        """
+        return cls(connect.open_node(Path(home)), Patience(timeout, notify))
+
+    @classmethod
+    def init(
+        cls, home: Location, name: str, role: str, *, consortium: Location, **settings: Any
+    ) -> Self:
+        """Make a home from a consortium file. `settings` are those of node.json."""
+        shared = ConsortiumFile.load(Path(consortium))
+        connect.join(Path(home), _settings(name, role, settings), shared)
+        return cls.open(home)
+
+    @classmethod
+    def found(
+        cls,
+        home: Location,
+        name: str,
+        role: str,
+        *,
+        rpc: str,
+        hub: str,
+        confirmations: int = DEFAULT_CONFIRMATIONS,
+        **settings: Any,
+    ) -> Self:
+        """Deploy a new consortium's contracts. This member's node will host the Flower hub."""
+        with checked():
+            Settings(name="check", role=Role.TRUSTEE, rpc=rpc, hub=hub)
+            if not HostPort.parse(hub).port or confirmations < 0:
+                raise BadInput("The hub needs a port, and confirmations cannot be negative.")
+        connect.found_consortium(
+            Path(home), _settings(name, role, settings), rpc, hub, confirmations
+        )
+        return cls.open(home)
+
+    @property
+    def consortium_file(self) -> Path:
+        """What a new member needs. It admits a machine to the swarm, so share it with care."""
+        return self.home / CONSORTIUM
+
+    @property
+    def ledger(self) -> Ledger:
+        """The ledger as an auditor has it, with no key."""
+        return Ledger(self._node.ledger.web3, self._node.ledger.consortium)
+
+    @property
+    def fingerprint(self) -> str:
+        """The consortium's, for an auditor or a new member to compare."""
+        return self.ledger.consortium.fingerprint.hex()
+
+    def run(self, relay_folder: Location | None = None) -> None:
+        """Be this member's daemon until SIGTERM or Ctrl-C. Call it from the main thread."""
+        from coprime_node.service.run import run
+
+        run(self.home, Path(relay_folder) if relay_folder else None)
+
+    def status(self) -> Status:
+        findings = tuple(status.findings(self._node))
+        return Status(all(f.ok for f in findings), findings, tuple(status.decisions(self._node)))
+
+    @staticmethod
+    def selftest() -> int:
+        """Check the RNS encoder, and return how many of the RTL's vectors it matched."""
+        return check_encoder()
+
+    def close(self) -> None:
+        self._node.home.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         return f"<{self.role} {self.name}>"
+
+
+def _settings(name: str, role: str, settings: dict[str, Any]) -> Settings:
+    if key_file := settings.get("key_file") or os.environ.get("COPRIME_KEY_FILE"):
+        settings = settings | {"key_file": str(Path(key_file).resolve())}
+    with checked():
+        return Settings(name=name, role=chosen(Role, role), **settings)

@@ -1,15 +1,20 @@
 """A trained classifier."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
-from coprime._arguments import checked
+import safetensors.numpy
+
+from coprime._arguments import Location, checked
 from coprime_ledger.errors import BadInput
 from coprime_ml.discriminant import Discriminant, solve
 from coprime_ml.metrics import Metrics, measure
 from coprime_ml.rows import Examples
 from coprime_ml.spec import FeatureSpec
 from coprime_ml.statistics import Statistics
+from coprime_node.disk import write_atomically
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,7 @@ class Model:
     head: Discriminant
     epsilon: float | None
     """The privacy guarantee for each patient, at δ = 1e-5. None means not private."""
+    study: str = ""
 
     @classmethod
     def fit(cls, examples: Examples) -> Self:
@@ -37,6 +43,13 @@ class Model:
             )
         with checked():
             return measure(examples.labels, self.head.probabilities(examples.features))
+
+    def save(self, path: Location) -> None:
+        """Write a safetensors file. The probabilities are softmax(weights @ features + bias)."""
+        arrays = {"statistics": self.statistics.entries, **vars(self.head)}
+        about = {"format": 1, "study": self.study, "epsilon": self.epsilon}
+        metadata = {"coprime": json.dumps(about | {"spec": self.spec.model_dump()})}
+        write_atomically(Path(path), safetensors.numpy.save(arrays, metadata))
 
     def __repr__(self) -> str:
         privacy = "not private" if self.epsilon is None else f"ε = {self.epsilon:.2f}"

@@ -1,22 +1,25 @@
 """`member.studies`: propose a study, decide on it, and get its model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
-from coprime._arguments import checked, custodians_named, feature_spec, matching
+from coprime._arguments import checked, chosen, custodians_named, one_of, signoff, spelled
 from coprime._waiting import Advance, wait
 from coprime.datasets import DEFAULT_FEATURES, Datasets, Reference
 from coprime.model import Model
+from coprime.stake import Stake, stake_in
 from coprime_ledger import state as ledger
-from coprime_ledger.errors import BadInput, Refused
+from coprime_ledger.errors import BadInput, CoprimeError, Refused
 from coprime_ledger.terms import Purpose, short
 from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
-from coprime_node.archive.manifest import read_card
+from coprime_node.daemon import problems
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
 from coprime_node.studies import approval, recipient
-from coprime_node.studies.plan import DEFAULT_PATIENCE, Plan, awaited, require_open
+from coprime_node.studies.plan import Plan, StudyDocument, awaited, ending, require_open
+
+DEFAULT_WAIT_HOURS = 24.0
 
 
 @dataclass(frozen=True)
@@ -24,19 +27,26 @@ class Study:
     """A study as every member sees it."""
 
     id: str
+    title: str
     status: str
     """open, completed, refused, aborted or cancelled."""
     recipient: str
     owners: tuple[str, ...]
+    datasets: tuple[str, ...]
     custodians: tuple[str, ...]
     """Any two of them could read the sealed rows together."""
     features: str
     classes: tuple[str, ...]
+    moments: bool
+    """Whether second moments are opened, beside the class counts and class sums."""
     purpose: str
     epsilon: float | None
     """At δ = 1e-5, for each patient. None means exact, and not private."""
     awaiting: str
     """What an open study needs next, and from whom."""
+    ending: str
+    problems: tuple[str, ...]
+    """What this member's daemon has run into."""
 
 
 class Studies:
@@ -47,113 +57,134 @@ class Studies:
         self,
         datasets: Sequence[Reference],
         *,
+        title: str = "",
         features: str = DEFAULT_FEATURES,
         classes: Sequence[str] | None = None,
         custodians: Sequence[str] | None = None,
-        privacy: Literal["private", "exact"] = "private",
+        privacy: str = "private",
         epsilon: float | None = None,
         purpose: str = "research",
-        patience: float = DEFAULT_PATIENCE,
+        wait_hours: float = DEFAULT_WAIT_HOURS,
     ) -> Study:
         """Propose a blind study, of every class in the datasets unless `classes` says otherwise."""
         node = self._node
         node.require_active()
-        if privacy not in ("private", "exact"):
+        if (privacy := privacy.strip().lower()) not in ("private", "exact"):
             raise BadInput(f"The privacy is {privacy!r}.", hint="Choose private or exact.")
-        if privacy == "exact" and epsilon is not None:
+        if (exact := privacy == "exact") and epsilon is not None:
             raise BadInput("An exact study has no ε.", hint="Leave out one of the two.")
-        purposes = {_spelled(known): known for known in Purpose}
-        if purpose not in purposes:
-            raise BadInput(
-                f"The purpose is {purpose!r}.", hint=f"Choose from {', '.join(purposes)}."
-            )
         if isinstance(datasets, str) or not datasets:
             raise BadInput("A study needs a list of one or more datasets.")
         found = [self._datasets.find(dataset) for dataset in datasets]
-        labels = {label for dataset in found for label in read_card(node, dataset).images}
-        spec = feature_spec(features, classes or sorted(labels))
+        labels = self._datasets.labels(found)
+        spec = self._datasets.spec(found, features, classes or labels)
         if unknown := [name for name in spec.classes if name not in labels]:
             raise BadInput(
                 f"No dataset has the class {', '.join(unknown)}.",
-                hint=f"They have {', '.join(sorted(labels))}.",
+                hint=f"They have {', '.join(labels)}.",
             )
-        chosen = custodians_named(node.state, custodians)
         with checked():
-            rho = (
-                0 if privacy == "exact" else rho_of(DEFAULT_EPSILON if epsilon is None else epsilon)
-            )
-            id_ = recipient.propose(node, found, spec, chosen, rho, purposes[purpose], patience)
+            rho = 0 if exact else rho_of(DEFAULT_EPSILON if epsilon is None else epsilon)
+            # Under noise, second moments cost more than they add.
+            document = StudyDocument(title=title, spec=spec, moments=exact, wait_hours=wait_hours)
+        keepers = custodians_named(node.state, custodians)
+        id_ = recipient.propose(node, found, document, keepers, rho, chosen(Purpose, purpose))
         return self.show(id_.hex())
 
+    def list(self) -> tuple[Study, ...]:
+        """The studies that this member has a part in, and whose documents can be reached."""
+        node, found = self._node, []
+        for study in tuple(node.sync().studies.values()):
+            if node.me in (*study.seats, *study.owners):
+                with suppress(CoprimeError):
+                    found.append(self._describe(study))
+        return tuple(found)
+
     def show(self, study: Study | str) -> Study:
-        found, state = self._find(study), self._node.state
-        spec, terms = Plan.read(self._node, found).document.spec, found.terms
-        return Study(
-            id=found.id.hex(),
-            status=found.status,
-            recipient=state.members[found.recipient].name,
-            owners=tuple(state.members[owner].name for owner in dict.fromkeys(found.owners)),
-            custodians=tuple(state.members[member].name for member in terms.custodians),
-            features=spec.extractor,
-            classes=spec.classes,
-            purpose=_spelled(Purpose(terms.purpose)),
-            epsilon=_epsilon(found),
-            awaiting=_awaiting(state, found),
-        )
+        return self._describe(self._find(study))
+
+    def stake(self, study: Study | str) -> Stake | None:
+        """What the study means for this hospital's patients. None if it uses none of them."""
+        found = self._find(study)
+        return stake_in(self._node, found, Plan.read(self._node, found).document.spec)
 
     def approve(
-        self, study: Study | str, *, allow_exact: bool = False, progress: Progress = silent
-    ) -> None:
+        self,
+        study: Study | str,
+        *,
+        steward: str | None = None,
+        ethics: str = "",
+        allow_exact: bool = False,
+        progress: Progress = silent,
+    ) -> Study:
         """Seal what the study needs, charge the patients' budget, and approve on the ledger."""
-        node, found = self._node, self._find(study)
-        approval.approve(node, found.id, allow_exact, progress)
+        node, id_ = self._node, self._find(study).id
+        approval.approve(node, id_, allow_exact, signoff(steward, ethics), progress)
 
         def pending(state: ledger.State) -> str:
-            if node.me not in found.unapproved:
-                return ""
-            require_open(state, found)
-            return f"{node.name}'s approval of study {short(found.id)} is not on the ledger yet."
+            if found := state.studies.get(id_):
+                if node.me not in found.unapproved:
+                    return ""
+                require_open(state, found)
+            return "The approval is not on the ledger yet."
 
-        wait(node, self._advance, pending, [found.id])
+        wait(node, self._advance, pending, id_)
+        return self.show(study)
 
-    def refuse(self, study: Study | str) -> None:
+    def refuse(self, study: Study | str) -> Study:
         """End a study that uses this hospital's data. Budget that was charged stays spent."""
         approval.refuse(self._node, self._find(study).id)
+        return self.show(study)
 
     def wait(self, study: Study | str) -> Study:
         """Return once the study is complete. If it ends in another way, say how."""
-        found = self._find(study)
+        id_ = self._find(study).id
 
         def pending(state: ledger.State) -> str:
+            if (found := state.studies.get(id_)) is None:
+                return f"Study {short(id_)} is not on the ledger."
             if found.status == "completed":
                 return ""
             require_open(state, found)
-            return f"Study {short(found.id)} needs {_awaiting(state, found)}."
+            return f"Study {short(id_)} needs {_awaiting(state, found)}."
 
-        wait(self._node, self._advance, pending, [found.id])
+        wait(self._node, self._advance, pending, id_)
         return self.show(study)
 
     def result(self, study: Study | str) -> Model:
         """Wait for the study, and return its model. Only its recipient has that."""
-        found = self._find(study)
-        if found.recipient != self._node.me:
+        if (found := self._find(study)).recipient != self._node.me:
             name = self._node.state.names([found.recipient])
             raise Refused(f"Only {name} receives the model of study {short(found.id)}.")
         self.wait(study)
-        plan, statistics, head = recipient.result(self._node, found)
-        return Model(plan.document.spec, statistics, head, _epsilon(found))
+        plan, statistics, head = recipient.result(self._node, self._find(study))
+        return Model(plan.document.spec, statistics, head, _epsilon(found), found.id.hex())
 
     def _find(self, study: Study | str) -> ledger.Study:
-        state, typed = self._node.sync(), study.id if isinstance(study, Study) else study
-        if len(found := matching(state.studies, typed)) != 1:
-            raise BadInput(
-                f"No one study has an id that begins {typed!r}.", hint="Give more digits."
-            )
-        return state.studies[found[0]]
+        studies = self._node.sync().studies
+        return studies[one_of(studies, study.id if isinstance(study, Study) else study, "study")]
 
-
-def _spelled(purpose: Purpose) -> str:
-    return purpose.name.lower().replace("_", "-")
+    def _describe(self, study: ledger.Study) -> Study:
+        node, state, terms = self._node, self._node.state, study.terms
+        document = Plan.read(node, study).document
+        versions = zip(terms.datasets, terms.versions, strict=True)
+        return Study(
+            id=study.id.hex(),
+            title=document.title,
+            status=study.status,
+            recipient=state.names([study.recipient]),
+            owners=tuple(state.names([owner]) for owner in dict.fromkeys(study.owners)),
+            datasets=tuple(self._datasets.title(state.dataset(*version)) for version in versions),
+            custodians=tuple(state.names([member]) for member in terms.custodians),
+            features=document.spec.extractor,
+            classes=document.spec.classes,
+            moments=document.moments,
+            purpose=spelled(Purpose(terms.purpose)),
+            epsilon=_epsilon(study),
+            awaiting=_awaiting(state, study),
+            ending=ending(state, study),
+            problems=tuple(problems(node, study.id, *study.seals.values())),
+        )
 
 
 def _epsilon(study: ledger.Study) -> float | None:

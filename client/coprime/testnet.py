@@ -1,15 +1,15 @@
 """A consortium in one process, for the demo, for tests and for trying things out."""
 
-import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self
 
+from coprime._arguments import Location
 from coprime.member import Member
 from coprime_ledger.errors import BadInput
 from coprime_ledger.ledger import Ledger
-from coprime_ledger.terms import Role
-from coprime_node import testnet
+from coprime_node.testnet import embedded, layout
 
 
 class Testnet:
@@ -17,29 +17,53 @@ class Testnet:
 
     __test__ = False
 
-    def __init__(self, embedded: testnet.Testnet) -> None:
-        self._embedded = embedded
+    def __init__(self, testnet: embedded.Testnet) -> None:
+        self._embedded = testnet
 
     @classmethod
-    def create(cls, folder: str | os.PathLike[str], hospitals: int = 3, trustees: int = 0) -> Self:
+    def create(cls, folder: Location, hospitals: int = 3, trustees: int = 0) -> Self:
         """Found a consortium of `hospital-1`, ..., `trustee-1`, ... and `researcher`."""
-        if hospitals < 1 or trustees < 0 or hospitals + trustees < 3:
-            raise BadInput("A consortium needs a hospital, and three hospitals or trustees in all.")
-        members = {f"hospital-{number + 1}": Role.HOSPITAL for number in range(hospitals)}
-        members |= {f"trustee-{number + 1}": Role.TRUSTEE for number in range(trustees)}
-        return cls(testnet.Testnet.create(Path(folder), members | {"researcher": Role.RESEARCHER}))
+        return cls(embedded.Testnet.create(Path(folder), layout.roster(hospitals, trustees)))
+
+    @staticmethod
+    def up(
+        folder: Location,
+        hospitals: int = 3,
+        trustees: int = 0,
+        *,
+        real: bool = False,
+        ready: Callable[[dict[str, Path]], object] = print,
+    ) -> None:
+        """Serve a testnet to other processes until SIGTERM or Ctrl-C. Call it from the main thread.
+
+        `ready` gets the members' homes. A testnet that exists comes back as it was made.
+        """
+        from coprime_node.testnet import real as real_programs
+        from coprime_node.testnet import served
+
+        path = Path(folder)
+        if layout.is_founded(path):
+            was_real = not (path / embedded.JOURNAL).exists()
+            if real and not was_real:
+                raise BadInput(f"{path} holds an embedded testnet.", hint="Name a new folder.")
+            real = was_real
+        (real_programs if real else served).serve(
+            path,
+            layout.roster(hospitals, trustees),
+            lambda: ready({home.name: home for home in layout.homes(path)}),
+        )
 
     @classmethod
-    def open(cls, folder: str | os.PathLike[str]) -> Self:
+    def open(cls, folder: Location) -> Self:
         """Start a testnet again from its folder."""
-        return cls(testnet.Testnet(Path(folder)))
+        return cls(embedded.Testnet(Path(folder)))
 
     def member(self, name: str) -> Member:
         if name not in (nodes := self._embedded.nodes):
             raise BadInput(
                 f"No member is called {name!r}.", hint=f"Choose from {', '.join(nodes)}."
             )
-        return Member(nodes[name], self._embedded.step)
+        return Member(nodes[name], lambda *_: self._embedded.step())
 
     @property
     def hospitals(self) -> list[Member]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from coprime_ledger.contract import Contract
 from coprime_ledger.errors import BadInput
-from coprime_ledger.events import address, pack_text
+from coprime_ledger.events import pack_text
 from coprime_ledger.state import Offer
-from coprime_ledger.terms import Address, Card, Terms, Version
+from coprime_ledger.terms import Address, Allowance, Card, Terms, Version
 
 
 def pack_name(name: str) -> bytes:
@@ -16,27 +16,28 @@ def pack_name(name: str) -> bytes:
 
 
 class AuditTrail(Contract):
-    def tip(self) -> tuple[int, bytes]:
-        """The number of events, and the hash of them all."""
-        count, head = self._call("tip", "uint64", "bytes32")
+    def tip(self, block: int | None = None) -> tuple[int, bytes]:
+        """The number of events and the hash of them all, now or at the end of a recent block."""
+        count, head = self._call("tip", "uint64", "bytes32", block=block)
         return count, head
-
-    def writers(self) -> list[Address]:
-        return [address(writer) for writer in self._call("writers", "address[]")[0]]
 
 
 class Members(Contract):
     def propose_admission(self, card: Card) -> None:
-        self._send("proposeAdmission", card.account, card.role, pack_name(card.name), card.key)
+        name = pack_name(card.name)
+        self._send("proposeAdmission", card.account, card.role, name, card.sender, card.key)
 
     def propose_suspension(self, account: Address) -> None:
         self._send("proposeSuspension", account)
 
-    def propose_rotation(self, account: Address, key: bytes) -> None:
-        self._send("proposeRotation", account, key)
+    def propose_rotation(self, card: Card) -> None:
+        self._send("proposeRotation", card.account, card.sender, card.key)
 
     def vote(self, motion: int) -> None:
         self._send("vote", motion)
+
+    def announce(self, contact: bytes) -> None:
+        self._send("announce", contact)
 
 
 class Datasets(Contract):
@@ -45,6 +46,9 @@ class Datasets(Contract):
 
     def give_receipt(self, dataset: bytes, number: int) -> None:
         self._send("giveReceipt", dataset, number)
+
+    def withdraw(self, dataset: bytes) -> None:
+        self._send("withdraw", dataset)
 
     def register_seal(
         self, handle: bytes, dataset: bytes, number: int, rows: bytes, custodians: Sequence[Address]
@@ -65,8 +69,17 @@ class Studies(Contract):
     def propose(self, terms: Terms) -> None:
         self._send("propose", terms)
 
-    def approve(self, study: bytes, position: int, seal: bytes) -> None:
-        self._send("approve", study, position, seal)
+    def approve(self, study: bytes, position: int, seal: bytes, commitment: bytes) -> None:
+        self._send("approve", study, position, seal, commitment)
+
+    def give_standing(self, handle: bytes, allowance: Allowance) -> None:
+        self._send("giveStanding", handle, allowance)
+
+    def revoke_standing(self, standing: bytes) -> None:
+        self._send("revokeStanding", standing)
+
+    def use_standing(self, study: bytes, standing: bytes) -> None:
+        self._send("useStanding", study, standing)
 
     def refuse(self, study: bytes, position: int) -> None:
         self._send("refuse", study, position)

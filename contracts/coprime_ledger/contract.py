@@ -2,18 +2,20 @@
 
 import json
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from eth_abi.abi import decode, encode
 from eth_account.signers.local import LocalAccount
 from eth_utils.abi import function_signature_to_4byte_selector, get_abi_input_types
 from hexbytes import HexBytes
 from web3 import Web3
-from web3.exceptions import ContractLogicError, Web3Exception
+from web3.exceptions import ContractLogicError, TransactionNotFound, Web3Exception
 from web3.types import TxParams, TxReceipt, Wei
 
 from coprime_ledger.errors import Refused, Reverted, Unavailable
@@ -28,6 +30,10 @@ WRITERS = "Members", "Datasets", "Studies"
 # the vote that was not going to be the deciding one, for example.
 GAS_MARGIN = 200_000
 
+PATIENCE_SECONDS, POLL_SECONDS = 60.0, 0.1
+
+T = TypeVar("T")
+
 
 @cache
 def artifact(name: str) -> dict[str, Any]:
@@ -41,47 +47,77 @@ def reaching(action: str) -> Iterator[None]:
         yield
     except ContractLogicError as error:
         raise _explain(action, error.data) from None
-    except (Web3Exception, OSError) as error:
+    except OSError as error:
+        # The message of a connection error quotes the URL, which often holds an access token.
         raise Unavailable(
-            f"The ledger did not answer `{action}`: {error}", hint="Check its endpoint."
+            f"The ledger's endpoint did not answer ({type(error).__name__}).",
+            hint="Check that the chain is running, and that `rpc` in node.json names it.",
         ) from error
+    except Web3Exception as error:
+        raise Unavailable(f"The ledger's endpoint failed on `{action}`: {error}") from error
 
 
+def _no_account() -> LocalAccount:
+    raise Refused("This connection to the ledger has no key, so it can only read.")
+
+
+@dataclass
 class Sender:
-    """Signs one account's transactions, and waits until each is in a block.
+    """Signs one member's transactions, and waits until each is confirmed."""
 
-    `turn` is held meanwhile. Processes that share an account must share it, or their nonces clash.
-    """
-
-    def __init__(self, web3: Web3, account: LocalAccount | None, turn: Lock | None = None) -> None:
-        self.web3, self._account, self._turn = web3, account, turn or threading.Lock()
-
-    @property
-    def account(self) -> LocalAccount:
-        if self._account is None:
-            raise Refused("This connection to the ledger has no key, so it can only read.")
-        return self._account
+    web3: Web3
+    confirmations: int = 0
+    account: Callable[[], LocalAccount] = _no_account
+    turn: Lock = field(default_factory=threading.Lock)
+    """Held while a transaction gets its nonce. A member's processes must all share it."""
+    on_sent: Callable[[Address, bytes, TxReceipt], object] | None = None
+    patience: float = PATIENCE_SECONDS
 
     def send(self, action: str, to: Address | None, data: bytes) -> TxReceipt:
-        eth, me = self.web3.eth, self.account.address
+        eth, account = self.web3.eth, self.account()
+        me = account.address
         call = TxParams({"from": me, "data": data}) | (TxParams(to=to) if to else TxParams())
-        with self._turn, reaching(action):
-            transaction = {
-                **call,
-                "gas": eth.estimate_gas(call) + GAS_MARGIN,
-                "gasPrice": Wei(eth.gas_price),
-                "nonce": eth.get_transaction_count(me, "pending"),
-                "chainId": eth.chain_id,
-            }
-            signed = self.account.sign_transaction(cast(Any, transaction))
-            receipt = eth.wait_for_transaction_receipt(
-                eth.send_raw_transaction(signed.raw_transaction)
-            )
+        with reaching(action):
+            with self.turn:
+                # One at a time: while the chain is stalled, retries must not pile up behind it.
+                nonce = eth.get_transaction_count(me, "pending")
+                self._wait(action, lambda: eth.get_transaction_count(me, "latest") >= nonce)
+                transaction = {
+                    **call,
+                    "gas": eth.estimate_gas(call) + GAS_MARGIN,
+                    "gasPrice": Wei(eth.gas_price),
+                    "nonce": nonce,
+                    "chainId": eth.chain_id,
+                }
+                signed = account.sign_transaction(cast(Any, transaction))
+                sent = eth.send_raw_transaction(signed.raw_transaction)
+            receipt = self._wait(action, lambda: self._confirmed(sent))
             if not receipt["status"]:
                 # A receipt carries no reason. Trying the call again brings it out.
                 eth.call(call)
                 raise Unavailable(f"The `{action}` transaction failed.", hint="Try it again.")
+        if to and self.on_sent:
+            self.on_sent(to, data, receipt)
         return receipt
+
+    def _confirmed(self, transaction: HexBytes) -> TxReceipt | None:
+        try:
+            receipt = self.web3.eth.get_transaction_receipt(transaction)
+        except TransactionNotFound:
+            return None
+        depth = self.web3.eth.block_number - receipt["blockNumber"]
+        return receipt if depth >= self.confirmations else None
+
+    def _wait(self, action: str, outcome: Callable[[], T | None]) -> T:
+        deadline = time.monotonic() + self.patience
+        while not (result := outcome()):
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"The chain has not confirmed `{action}` in {self.patience:g} s. It still may.",
+                    hint="Check that the chain is making blocks.",
+                )
+            time.sleep(POLL_SECONDS)
+        return result
 
     def deploy(self, name: str, *arguments: object) -> TxReceipt:
         types = get_abi_input_types(_member(name, None))
@@ -98,11 +134,10 @@ class Contract:
     def _send(self, function: str, *arguments: object) -> None:
         self._sender.send(function, self.address, self._calldata(function, *arguments))
 
-    def _call(self, function: str, *outputs: str) -> tuple[Any, ...]:
+    def _call(self, function: str, *outputs: str, block: int | None = None) -> tuple[Any, ...]:
+        call = TxParams(to=self.address, data=self._calldata(function))
         with reaching(function):
-            result = self._sender.web3.eth.call(
-                {"to": self.address, "data": self._calldata(function)}
-            )
+            result = self._sender.web3.eth.call(call, "latest" if block is None else block)
         if not result:
             raise Unavailable(
                 f"The chain has no {type(self).__name__} contract at {self.address}.",

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from eth.exceptions import Revert
+from eth.exceptions import PyEVMError, Revert
 from eth.vm.spoof import SpoofTransaction
 from eth_tester import PyEVMBackend
 from eth_utils.exceptions import ValidationError
 from hexbytes import HexBytes
+from rlp.exceptions import RLPException
 from web3 import Web3
 from web3.providers import BaseProvider
 from web3.types import RPCEndpoint, RPCResponse
@@ -41,7 +42,7 @@ class EmbeddedChain(BaseProvider):
         self._logs: list[list[Json]] = [[]]
         self._methods: dict[str, Callable[..., Any]] = {
             "eth_blockNumber": lambda: hex(self.transactions),
-            "eth_call": lambda call, _block: _hex(self._execute(call).output),
+            "eth_call": lambda call, block: _hex(self._execute(call, block).output),
             "eth_chainId": lambda: hex(self._chain.chain_id),
             "eth_estimateGas": self._estimate_gas,
             "eth_gasPrice": lambda: "0x0",
@@ -77,7 +78,14 @@ class EmbeddedChain(BaseProvider):
         except Revert as error:
             data = _hex(error.args[0])
             answer = {"error": {"code": 3, "message": "execution reverted", "data": data}}
-        except ValidationError as error:
+        except (
+            PyEVMError,
+            ValidationError,
+            RLPException,
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:
             answer = {"error": {"code": -32000, "message": str(error)}}
         return cast(RPCResponse, {"jsonrpc": "2.0", "id": 0, **answer})
 
@@ -85,9 +93,12 @@ class EmbeddedChain(BaseProvider):
     def _state(self) -> Any:
         return self._chain.get_vm().state
 
-    def _execute(self, call: Json) -> Any:
+    def _execute(self, call: Json, block: str = "latest") -> Any:
         """Run a call on a copy of the state."""
-        vm, sender = self._chain.get_vm(), bytes(HexBytes(call.get("from", NOBODY)))
+        header = self._chain.header.copy(timestamp=self._now())
+        if block.startswith("0x"):
+            header = self._chain.get_canonical_block_header_by_number(int(block, 16))
+        vm, sender = self._chain.get_vm(header), bytes(HexBytes(call.get("from", NOBODY)))
         unsigned = vm.create_unsigned_transaction(
             nonce=vm.state.get_nonce(sender),
             gas_price=0,
@@ -110,9 +121,14 @@ class EmbeddedChain(BaseProvider):
         wanted = query["address"] if isinstance(query["address"], list) else [query["address"]]
         return [log for logs in blocks for log in logs if log["address"] in map(address, wanted)]
 
+    def _now(self) -> int:
+        """Each block needs a later second than its parent, so the chain's clock can run ahead."""
+        return max(int(time.time()), int(self._chain.get_canonical_head().timestamp) + 1)
+
     def _send(self, raw: str) -> str:
-        now = max(int(time.time()), self._chain.get_canonical_head().timestamp + 1)
-        return self._mine({"time": now, "transaction": _hex(HexBytes(raw))}, journalled=False)
+        return self._mine(
+            {"time": self._now(), "transaction": _hex(HexBytes(raw))}, journalled=False
+        )
 
     def _mine(self, entry: Json, *, journalled: bool) -> str:
         chain = self._chain

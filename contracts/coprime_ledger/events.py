@@ -10,23 +10,28 @@ from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
 
 from coprime_ledger.errors import BrokenTrail
-from coprime_ledger.terms import TERMS_ABI, Address
+from coprime_ledger.terms import ALLOWANCE_ABI, TERMS_ABI, Address
 
 FOUNDING_EVENTS = 2
 """The founder's motion, and its carrying."""
 
 LAYOUTS = {
-    "MotionProposed": ["uint256", "uint8", "uint8", "bytes32", "bytes32"],
+    "MotionProposed": ["uint256", "uint8", "uint8", "bytes32", "address", "bytes32"],
     "VoteCast": ["uint256"],
     "MotionCarried": ["uint256"],
+    "ContactAnnounced": ["bytes"],
     "VersionRegistered": ["uint32", "bytes32", "bytes32", "uint8", "address[]", "bytes32[]"],
     "ReceiptGiven": ["uint32"],
+    "DatasetWithdrawn": [],
     "SealRegistered": ["bytes32", "uint32", "bytes32", "address[3]"],
     "CustodyOffered": ["bytes32", "bytes"],
     "KeysDelivered": ["bytes32[3]"],
     "CustodyAccepted": [],
+    "StandingGiven": [ALLOWANCE_ABI],
+    "StandingRevoked": [],
     "StudyProposed": [TERMS_ABI],
-    "StudyApproved": ["uint8", "bytes32"],
+    "StudyApproved": ["uint8", "bytes32", "bytes32"],
+    "StandingUsed": ["bytes32"],
     "StudyRefused": ["uint8"],
     "StudyKeyOffered": ["uint8", "bytes32", "bytes"],
     "ReplyRecorded": ["uint8", "bytes32"],

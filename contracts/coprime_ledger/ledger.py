@@ -1,47 +1,58 @@
 """A connection to one consortium's contracts, and the founding of a new consortium."""
 
+import time
 from collections.abc import Iterator
 
 from eth_abi.abi import decode
 from eth_account.signers.local import LocalAccount
-from web3 import Web3
+from web3 import HTTPProvider, Web3
 from web3.exceptions import Web3RPCError
+from web3.middleware import ExtraDataToPOAMiddleware
 from web3.types import LogReceipt, Nonce
 from web3.utils.address import get_create_address
 
 from coprime_ledger.bindings import AuditTrail, Datasets, Members, Studies, pack_name
-from coprime_ledger.contract import WRITERS, Lock, Sender, artifact, reaching
+from coprime_ledger.contract import WRITERS, Sender, artifact, reaching
 from coprime_ledger.events import Event, address, unpack_text
 from coprime_ledger.terms import Card, Consortium
 
 BLOCKS_PER_QUERY = 5000
+RPC_SECONDS = 15
+
+
+def endpoint(url: str) -> Web3:
+    """Connect to any EVM chain's JSON-RPC endpoint, proof-of-authority ones included."""
+    provider = HTTPProvider(url, {"timeout": RPC_SECONDS}, exception_retry_configuration=None)
+    return Web3(provider, middleware=[ExtraDataToPOAMiddleware])
 
 
 class Ledger:
-    """With no account it can only read, which is all that an auditor needs."""
+    """Without a sender it can only read, which is all that an auditor needs."""
 
-    def __init__(
-        self,
-        web3: Web3,
-        consortium: Consortium,
-        account: LocalAccount | None = None,
-        turn: Lock | None = None,
-    ) -> None:
+    def __init__(self, web3: Web3, consortium: Consortium, sender: Sender | None = None) -> None:
         self.web3, self.consortium = web3, consortium
-        sender = Sender(web3, account, turn)
+        self.sender = sender = sender or Sender(web3)
         self.trail = AuditTrail(sender, consortium.trail)
-        self.writers = members, datasets, studies = self.trail.writers()
+        members, datasets, studies = consortium.writers
         self.members = Members(sender, members)
         self.datasets = Datasets(sender, datasets)
         self.studies = Studies(sender, studies)
 
     def height(self) -> int:
+        """The last block that has its confirmations."""
         with reaching("block number"):
-            return self.web3.eth.block_number
+            return self.web3.eth.block_number - self.consortium.confirmations
+
+    def age(self) -> float:
+        """Seconds since the chain's last block."""
+        with reaching("last block"):
+            return time.time() - self.web3.eth.get_block("latest")["timestamp"]
 
     def altered_contracts(self) -> list[str]:
         """The contracts whose code on the chain is not that of the committed artifacts."""
-        deployed = zip(("AuditTrail", *WRITERS), (self.trail.address, *self.writers), strict=True)
+        deployed = zip(
+            ("AuditTrail", *WRITERS), (self.trail.address, *self.consortium.writers), strict=True
+        )
         with reaching("code"):
             code = {name: bytes(self.web3.eth.get_code(at)).hex() for name, at in deployed}
         return [name for name in code if code[name] != artifact(name)["runtime"]]
@@ -62,13 +73,13 @@ class Ledger:
                         raise
                     span = (end - first + 1) // 2
                     continue
-            yield from map(_event, logs)
+            yield from map(event_of, logs)
             first = end + 1
 
 
-def found(web3: Web3, account: LocalAccount, founder: Card) -> Consortium:
+def found(web3: Web3, account: LocalAccount, founder: Card, confirmations: int = 0) -> Consortium:
     """Deploy the contracts, with the account's member as the first voter."""
-    sender = Sender(web3, account)
+    sender = Sender(web3, confirmations, lambda: account)
     with reaching("found"):
         chain_id, nonce = web3.eth.chain_id, web3.eth.get_transaction_count(account.address)
     trail, members, datasets, studies = (
@@ -79,10 +90,11 @@ def found(web3: Web3, account: LocalAccount, founder: Card) -> Consortium:
     sender.deploy("Datasets", trail, members)
     sender.deploy("Studies", trail, members, datasets)
     _, fingerprint = AuditTrail(sender, trail).tip()
-    return Consortium(chain_id, trail, receipt["blockNumber"], fingerprint)
+    writers = members, datasets, studies
+    return Consortium(chain_id, trail, writers, receipt["blockNumber"], fingerprint, confirmations)
 
 
-def _event(log: LogReceipt) -> Event:
+def event_of(log: LogReceipt) -> Event:
     _, number, kind, subject = map(bytes, log["topics"])
     actor, time, data, head = decode(["address", "uint64", "bytes", "bytes32"], log["data"])
     block = log["blockNumber"]

@@ -1,18 +1,18 @@
 """The values that the contracts take, and the ids that they derive from them."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 from eth_abi.abi import encode
-from eth_typing import ChecksumAddress as Address
+from eth_typing import ChecksumAddress
 from eth_utils.crypto import keccak
 
-__all__ = ["Action", "Address", "Card", "Consortium", "Purpose", "Role", "Terms", "Version"]
+Address = ChecksumAddress
 
 CUSTODIANS = 3
 RECIPIENT_SEAT = CUSTODIANS
-MAX_RHO = (1 << 32) - 1
+MOTION_SECONDS = 30 * 24 * 3600
 
 
 class Role(IntEnum):
@@ -40,12 +40,22 @@ class Purpose(IntEnum):
 
 @dataclass(frozen=True)
 class Card:
-    """What the others need in order to admit a member. `key` is its Ed25519 public key."""
+    """What the others need in order to admit a member, or to rotate its keys."""
 
     account: Address
+    """What the member is known by, for good. It is the member's first `sender`."""
     role: Role
     name: str
+    sender: Address
+    """Where its transactions come from."""
     key: bytes
+    """Its Ed25519 public key."""
+
+    @property
+    def fingerprint(self) -> str:
+        """160 bits, for two people to compare aloud."""
+        types = ["address", "uint8", "string", "address", "bytes32"]
+        return keccak(encode(types, astuple(self)))[:20].hex(" ", 2)
 
 
 @dataclass(frozen=True)
@@ -54,9 +64,13 @@ class Consortium:
 
     chain_id: int
     trail: Address
+    writers: tuple[Address, Address, Address]
+    """Members, Datasets and Studies."""
     first_block: int
     fingerprint: bytes
     """The trail's hash after the founding. It covers the chain, the contracts and the founder."""
+    confirmations: int = 0
+    """How many blocks must follow an event's before members act on it."""
 
 
 class Version(NamedTuple):
@@ -84,8 +98,22 @@ class Terms(NamedTuple):
 TERMS_ABI = "(bytes32,bool,uint32,uint8,address[3],bytes32[],uint32[])"
 
 
+class Allowance(NamedTuple):
+    """What a standing approval covers. `purposes` has one bit for each, and `reserve` is ρ."""
+
+    seals: tuple[bytes, ...]
+    recipients: tuple[Address, ...]
+    purposes: int
+    reserve: int
+    expiry: int
+    commitment: bytes
+
+
+ALLOWANCE_ABI = "(bytes32[],address[],uint8,uint32,uint64,bytes32)"
+
+
 def owned_id(owner: Address, handle: bytes) -> bytes:
-    """The id of a dataset or seal."""
+    """The id of a dataset, a seal or a standing approval."""
     return keccak(encode(["address", "bytes32"], [owner, handle]))
 
 

@@ -21,6 +21,7 @@ contract Datasets {
     struct Dataset {
         address owner;
         uint32 latest;
+        bool withdrawn;
     }
 
     struct Seal {
@@ -42,6 +43,8 @@ contract Datasets {
 
     /// @notice There is no such version of this dataset.
     error UnknownVersion(bytes32 dataset, uint32 version);
+    /// @notice The dataset has been withdrawn.
+    error Withdrawn(bytes32 dataset);
     /// @notice Versions are registered once each, in order.
     error NotTheNextVersion(uint32 version, uint32 next);
     /// @notice A version needs 3 to 32 holders, an index for each, and a threshold from 2 to one less than the holders.
@@ -68,8 +71,9 @@ contract Datasets {
 
     /// @notice Register the next version of the caller's dataset.
     function register(bytes32 handle, uint32 number, Version calldata version) external {
-        _members.requireHospital(msg.sender);
-        bytes32 id = _id(handle);
+        address me = _members.hospitalFor(msg.sender);
+        bytes32 id = _id(me, handle);
+        require(!_datasets[id].withdrawn, Withdrawn(id));
         uint32 next = _datasets[id].latest + 1;
         require(number == next, NotTheNextVersion(number, next));
         uint256 count = version.holders.length;
@@ -84,19 +88,27 @@ contract Datasets {
             require(!_owesReceipt[id][number][holder], NamedTwice(holder));
             _owesReceipt[id][number][holder] = true;
         }
-        _datasets[id] = Dataset(msg.sender, number);
+        _datasets[id] = Dataset(me, number, false);
         bytes memory data = abi.encode(
             number, version.card, version.manifest, version.threshold, version.holders, version.indexes
         );
-        _trail.record("VersionRegistered", id, msg.sender, data);
+        _trail.record("VersionRegistered", id, me, data);
     }
 
     /// @notice Say that the caller has stored its shares of a version.
     function giveReceipt(bytes32 dataset, uint32 version) external {
-        _members.requireVoter(msg.sender);
-        require(_owesReceipt[dataset][version][msg.sender], NoReceiptOwed(msg.sender));
-        _owesReceipt[dataset][version][msg.sender] = false;
-        _trail.record("ReceiptGiven", dataset, msg.sender, abi.encode(version));
+        address me = _members.voterFor(msg.sender);
+        require(_owesReceipt[dataset][version][me], NoReceiptOwed(me));
+        _owesReceipt[dataset][version][me] = false;
+        _trail.record("ReceiptGiven", dataset, me, abi.encode(version));
+    }
+
+    /// @notice Take the caller's dataset out of all studies for good. Its archive stays.
+    function withdraw(bytes32 dataset) external {
+        address me = _members.hospitalFor(msg.sender);
+        require(ownerOf(dataset, 1) == me, NotTheOwner(me));
+        _datasets[dataset].withdrawn = true;
+        _trail.record("DatasetWithdrawn", dataset, me, "");
     }
 
     /// @notice Register a version's sealed rows, and the three members who will get their keys.
@@ -107,48 +119,56 @@ contract Datasets {
         bytes32 rows,
         address[3] calldata custodians
     ) external {
-        _members.requireHospital(msg.sender);
-        require(ownerOf(dataset, version) == msg.sender, NotTheOwner(msg.sender));
+        address me = _members.hospitalFor(msg.sender);
+        require(ownerOf(dataset, version) == me, NotTheOwner(me));
         requireCustodians(custodians);
-        bytes32 id = _id(handle);
+        bytes32 id = _id(me, handle);
         Seal storage seal = _seals[id];
         require(seal.version == 0, SealExists(id));
         (seal.dataset, seal.version, seal.custodians) = (dataset, version, custodians);
-        _trail.record("SealRegistered", id, msg.sender, abi.encode(dataset, version, rows, custodians));
+        _trail.record("SealRegistered", id, me, abi.encode(dataset, version, rows, custodians));
     }
 
     /// @notice Publish the signed one-time key under which the caller will receive its seal keys.
     function offerKey(bytes32 id, bytes32 key, bytes calldata signature) external {
+        address me = _members.voterFor(msg.sender);
         Seal storage seal = _seals[id];
-        uint256 seat = _seat(seal);
+        uint256 seat = _seat(seal, me);
         require(!seal.offered[seat], OutOfTurn(id));
         seal.offered[seat] = true;
-        _trail.record("CustodyOffered", id, msg.sender, abi.encode(key, signature));
+        _trail.record("CustodyOffered", id, me, abi.encode(key, signature));
     }
 
     /// @notice Publish the CID of each custodian's envelope.
     function deliverKeys(bytes32 id, bytes32[3] calldata envelopes) external {
-        _members.requireHospital(msg.sender);
+        address me = _members.hospitalFor(msg.sender);
         Seal storage seal = _seals[id];
-        require(_datasets[seal.dataset].owner == msg.sender, NotTheOwner(msg.sender));
+        require(_datasets[seal.dataset].owner == me, NotTheOwner(me));
         require(seal.offered[0] && seal.offered[1] && seal.offered[2] && !seal.delivered, OutOfTurn(id));
         seal.delivered = true;
-        _trail.record("KeysDelivered", id, msg.sender, abi.encode(envelopes));
+        _trail.record("KeysDelivered", id, me, abi.encode(envelopes));
     }
 
     /// @notice Say that the caller has stored its keys and the sealed rows that it needs.
     function acceptCustody(bytes32 id) external {
+        address me = _members.voterFor(msg.sender);
         Seal storage seal = _seals[id];
-        uint256 seat = _seat(seal);
+        uint256 seat = _seat(seal, me);
         require(seal.delivered && !seal.accepted[seat], OutOfTurn(id));
         seal.accepted[seat] = true;
-        _trail.record("CustodyAccepted", id, msg.sender, "");
+        _trail.record("CustodyAccepted", id, me, "");
     }
 
-    /// @notice The owner of a version. Reverts if there is no such version.
+    /// @notice The owner of a version. Reverts if there is no such version, or it is withdrawn.
     function ownerOf(bytes32 dataset, uint32 version) public view returns (address) {
         require(0 < version && version <= _datasets[dataset].latest, UnknownVersion(dataset, version));
+        require(!_datasets[dataset].withdrawn, Withdrawn(dataset));
         return _datasets[dataset].owner;
+    }
+
+    /// @notice The dataset and version that a seal is of.
+    function sealedVersion(bytes32 id) external view returns (bytes32 dataset, uint32 version) {
+        return (_seals[id].dataset, _seals[id].version);
     }
 
     /// @notice Revert unless these are three different active hospitals or trustees.
@@ -169,15 +189,14 @@ contract Datasets {
         require(terms == keccak256(abi.encode(dataset, version, custodians)), WrongSeal(id));
     }
 
-    function _seat(Seal storage seal) private view returns (uint256) {
-        _members.requireVoter(msg.sender);
+    function _seat(Seal storage seal, address me) private view returns (uint256) {
         for (uint256 i; i < 3; ++i) {
-            if (seal.custodians[i] == msg.sender) return i;
+            if (seal.custodians[i] == me) return i;
         }
-        revert NotACustodian(msg.sender);
+        revert NotACustodian(me);
     }
 
-    function _id(bytes32 handle) private view returns (bytes32) {
-        return keccak256(abi.encode(msg.sender, handle));
+    function _id(address me, bytes32 handle) private pure returns (bytes32) {
+        return keccak256(abi.encode(me, handle));
     }
 }

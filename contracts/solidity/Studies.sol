@@ -4,11 +4,12 @@ pragma solidity ^0.8.30;
 import {AuditTrail} from "./AuditTrail.sol";
 import {Datasets} from "./Datasets.sol";
 import {Members} from "./Members.sol";
+import {StandingApprovals} from "./StandingApprovals.sol";
 
 /// @title Studies: what was proposed, who approved it, who answered, and how it ended
 /// @notice A study's id is the hash of its terms, its recipient, this contract and this chain.
 /// An approval therefore means nothing anywhere else.
-contract Studies {
+contract Studies is StandingApprovals {
     /// @notice `document` is the CID of the method and feature spec. `rho` is the privacy cost to
     /// each patient in millionths, and is zero exactly when the study is `exact`: not private.
     struct Terms {
@@ -25,22 +26,20 @@ contract Studies {
         address recipient;
         bool open;
         uint8 approvals;
+        uint8 purpose;
+        uint32 rho;
         address[3] custodians;
         bool[4] keyed;
         bool[3] replied;
         bytes32[] datasets;
         uint32[] versions;
         address[] owners;
+        bytes32[] standings;
         mapping(uint256 position => bool) approved;
     }
 
-    uint256 private constant MAX_DATASETS = 128;
-    uint8 private constant PURPOSES = 4;
     uint8 private constant RECIPIENT_SEAT = 3;
 
-    AuditTrail private _trail;
-    Members private _members;
-    Datasets private _datasets;
     mapping(bytes32 => Study) private _studies;
 
     /// @notice This study has already been proposed.
@@ -62,15 +61,13 @@ contract Studies {
     /// @notice The study still lacks the key or the reply from this seat.
     error StillAwaited(uint8 seat);
 
-    constructor(AuditTrail trail, Members members, Datasets datasets) {
-        _trail = trail;
-        _members = members;
-        _datasets = datasets;
-    }
+    constructor(AuditTrail trail, Members members, Datasets datasets)
+        StandingApprovals(trail, members, datasets)
+    {}
 
     /// @notice Propose a study whose result the caller will receive.
     function propose(Terms calldata terms) external {
-        _members.requireActive(msg.sender);
+        address me = _members.memberFor(msg.sender);
         uint256 count = terms.datasets.length;
         require(
             0 < count && count <= MAX_DATASETS && terms.versions.length == count
@@ -78,7 +75,7 @@ contract Studies {
             BadTerms()
         );
         _datasets.requireCustodians(terms.custodians);
-        bytes32 id = keccak256(abi.encode(block.chainid, address(this), msg.sender, terms));
+        bytes32 id = keccak256(abi.encode(block.chainid, address(this), me, terms));
         Study storage study = _studies[id];
         require(study.recipient == address(0), StudyExists(id));
         for (uint256 i; i < count; ++i) {
@@ -88,84 +85,109 @@ contract Studies {
             }
             study.owners.push(_datasets.ownerOf(dataset, terms.versions[i]));
         }
-        (study.recipient, study.open, study.custodians) = (msg.sender, true, terms.custodians);
+        (study.recipient, study.open, study.custodians) = (me, true, terms.custodians);
+        (study.purpose, study.rho) = (terms.purpose, terms.rho);
         (study.datasets, study.versions) = (terms.datasets, terms.versions);
-        _trail.record("StudyProposed", id, msg.sender, abi.encode(terms));
+        _trail.record("StudyProposed", id, me, abi.encode(terms));
     }
 
     /// @notice Approve the use of the caller's dataset at `position`, through this seal of it.
-    function approve(bytes32 id, uint8 position, bytes32 seal) external {
-        Study storage study = _ownedBySender(id, position);
-        require(!study.approved[position], AlreadyDone(id, msg.sender));
-        _datasets.requireSeal(seal, study.datasets[position], study.versions[position], study.custodians);
-        study.approved[position] = true;
-        ++study.approvals;
-        _trail.record("StudyApproved", id, msg.sender, abi.encode(position, seal));
+    /// `commitment` is a salted hash of who approved, and under which ethics reference.
+    function approve(bytes32 id, uint8 position, bytes32 seal, bytes32 commitment) external {
+        (Study storage study, address me) = _owned(id, position);
+        _approve(id, study, position, seal);
+        _trail.record("StudyApproved", id, me, abi.encode(position, seal, commitment));
+    }
+
+    /// @notice As the recipient, use an owner's standing approval for all of that owner's datasets
+    /// in the study. Mixing approvals could count one patient twice, so it is all or none.
+    function useStanding(bytes32 id, bytes32 standing) external {
+        (Study storage study, address me) = _seated(id, RECIPIENT_SEAT);
+        address owner = _debit(standing, me, study.purpose, study.rho);
+        uint8 before = study.approvals;
+        for (uint8 position; position < study.owners.length; ++position) {
+            if (study.owners[position] == owner) {
+                _approve(id, study, position, _sealOf(standing, study.datasets[position]));
+            }
+        }
+        require(study.approvals > before, NotAnOwner(owner));
+        study.standings.push(standing);
+        _trail.record("StandingUsed", id, me, abi.encode(standing));
     }
 
     /// @notice End the study, as the owner of its dataset at `position`. This undoes an approval.
     function refuse(bytes32 id, uint8 position) external {
-        _ownedBySender(id, position).open = false;
-        _trail.record("StudyRefused", id, msg.sender, abi.encode(position));
+        (Study storage study, address me) = _owned(id, position);
+        study.open = false;
+        _trail.record("StudyRefused", id, me, abi.encode(position));
     }
 
     /// @notice Publish a signed one-time key. Seats 0 to 2 are the custodians, 3 the recipient.
     function offerKey(bytes32 id, uint8 seat, bytes32 key, bytes calldata signature) external {
-        Study storage study = _seated(id, seat);
+        (Study storage study, address me) = _seated(id, seat);
         require(study.approvals == study.datasets.length, NotApproved(id));
-        require(!study.keyed[seat], AlreadyDone(id, msg.sender));
+        require(!study.keyed[seat], AlreadyDone(id, me));
         study.keyed[seat] = true;
-        _trail.record("StudyKeyOffered", id, msg.sender, abi.encode(seat, key, signature));
+        _trail.record("StudyKeyOffered", id, me, abi.encode(seat, key, signature));
     }
 
     /// @notice Record the hash of a custodian's one encrypted reply, before that reply is sent.
     function recordReply(bytes32 id, uint8 seat, bytes32 digest) external {
-        require(seat < RECIPIENT_SEAT, WrongSeat(msg.sender, seat));
-        Study storage study = _seated(id, seat);
+        (Study storage study, address me) = _seated(id, seat);
+        require(seat < RECIPIENT_SEAT, WrongSeat(me, seat));
         for (uint8 i; i <= RECIPIENT_SEAT; ++i) {
             require(study.keyed[i], StillAwaited(i));
             _members.requireActive(_occupant(study, i));
         }
-        for (uint256 i; i < study.owners.length; ++i) {
-            _members.requireActive(study.owners[i]);
+        for (uint256 i; i < study.datasets.length; ++i) {
+            _members.requireActive(_datasets.ownerOf(study.datasets[i], study.versions[i]));
         }
-        require(!study.replied[seat], AlreadyDone(id, msg.sender));
+        for (uint256 i; i < study.standings.length; ++i) {
+            _requireInForce(study.standings[i]);
+        }
+        require(!study.replied[seat], AlreadyDone(id, me));
         study.replied[seat] = true;
-        _trail.record("ReplyRecorded", id, msg.sender, abi.encode(seat, digest));
+        _trail.record("ReplyRecorded", id, me, abi.encode(seat, digest));
     }
 
     /// @notice End the study with a salted commitment to the model.
     function complete(bytes32 id, bytes32 commitment) external {
-        Study storage study = _seated(id, RECIPIENT_SEAT);
+        (Study storage study, address me) = _seated(id, RECIPIENT_SEAT);
         for (uint8 i; i < RECIPIENT_SEAT; ++i) {
             require(study.replied[i], StillAwaited(i));
         }
         study.open = false;
-        _trail.record("StudyCompleted", id, msg.sender, abi.encode(commitment));
+        _trail.record("StudyCompleted", id, me, abi.encode(commitment));
     }
 
     /// @notice End the study with no model, naming the members that it was waiting for.
     function abort(bytes32 id, address[] calldata missing) external {
-        _seated(id, RECIPIENT_SEAT).open = false;
-        _trail.record("StudyAborted", id, msg.sender, abi.encode(missing));
+        (Study storage study, address me) = _seated(id, RECIPIENT_SEAT);
+        study.open = false;
+        _trail.record("StudyAborted", id, me, abi.encode(missing));
     }
 
-    function _opened(bytes32 id) private view returns (Study storage study) {
-        _members.requireActive(msg.sender);
+    function _approve(bytes32 id, Study storage study, uint8 position, bytes32 seal) private {
+        require(!study.approved[position], AlreadyDone(id, study.owners[position]));
+        _datasets.requireSeal(seal, study.datasets[position], study.versions[position], study.custodians);
+        study.approved[position] = true;
+        ++study.approvals;
+    }
+
+    function _opened(bytes32 id) private view returns (Study storage study, address me) {
+        me = _members.memberFor(msg.sender);
         study = _studies[id];
         require(study.open, NotOpen(id));
     }
 
-    function _ownedBySender(bytes32 id, uint8 position) private view returns (Study storage study) {
-        study = _opened(id);
-        require(
-            position < study.owners.length && study.owners[position] == msg.sender, NotAnOwner(msg.sender)
-        );
+    function _owned(bytes32 id, uint8 position) private view returns (Study storage study, address me) {
+        (study, me) = _opened(id);
+        require(position < study.owners.length && study.owners[position] == me, NotAnOwner(me));
     }
 
-    function _seated(bytes32 id, uint8 seat) private view returns (Study storage study) {
-        study = _opened(id);
-        require(seat <= RECIPIENT_SEAT && _occupant(study, seat) == msg.sender, WrongSeat(msg.sender, seat));
+    function _seated(bytes32 id, uint8 seat) private view returns (Study storage study, address me) {
+        (study, me) = _opened(id);
+        require(seat <= RECIPIENT_SEAT && _occupant(study, seat) == me, WrongSeat(me, seat));
     }
 
     function _occupant(Study storage study, uint8 seat) private view returns (address) {

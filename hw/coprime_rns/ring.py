@@ -1,13 +1,13 @@
 """The residue number system with moduli {2^n - 1, 2^n, 2^(n+1) - 1}."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from math import prod
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from coprime_rns import kernels
 
 Integers = NDArray[np.integer[Any]]
 Residues = NDArray[np.uint32]
@@ -54,7 +54,7 @@ class Ring:
         _require_within(values, 0, (1 << 64) - 1)
         words = np.empty(values.shape, np.min_scalar_type((2 << 3 * self.n) - 1))
         native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-        kernels.encoder(self.n, 8 * values.itemsize)(native.reshape(-1), words.reshape(-1))
+        _kernels().encoder(self.n, 8 * values.itemsize)(native.reshape(-1), words.reshape(-1))
         return words
 
     def decode(self, words: Integers) -> NDArray[np.int64]:
@@ -91,7 +91,7 @@ class Ring:
         plane = residues[channel : channel + 1]
         if values.size != plane.size or not plane.flags.c_contiguous:
             raise ValueError("The residues must be contiguous, and one for each value.")
-        add = kernels.adder(self.n, channel, self.moduli[channel], negate)
+        add = _kernels().adder(self.n, channel, self.moduli[channel], negate)
         add(plane.reshape(-1), values.reshape(-1))
 
     def total(self, *terms: Residues) -> Residues:
@@ -110,6 +110,11 @@ class Ring:
         a = (r1 - r2) % m1
         b = (2 * (a - 2 * (r3 - r2))) % m3
         return np.asarray(r2 + m2 * (a + m1 * b))
+
+
+def _kernels() -> ModuleType:
+    # numba takes half a second to load, and most commands encode nothing.
+    return import_module("coprime_rns.kernels")
 
 
 def _require_within(values: Integers, low: int, high: int) -> None:

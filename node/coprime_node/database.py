@@ -12,15 +12,20 @@ FORMAT = 1
 BUSY_SECONDS = 60
 
 SCHEMA = """
-CREATE TABLE secrets (name TEXT PRIMARY KEY, secret BLOB NOT NULL) STRICT;
+CREATE TABLE secrets (name TEXT PRIMARY KEY, ciphertext BLOB NOT NULL) STRICT;
 
 CREATE TABLE patients (pseudonym TEXT PRIMARY KEY, split TEXT NOT NULL) STRICT;
-CREATE TABLE datasets (id BLOB PRIMARY KEY, handle BLOB NOT NULL, name TEXT UNIQUE NOT NULL) STRICT;
+-- `source` is a keyed hash of the folder's path, by which a dataset with no given name is found.
+CREATE TABLE datasets (
+    id BLOB PRIMARY KEY, handle BLOB NOT NULL, name TEXT NOT NULL, source BLOB NOT NULL
+) STRICT;
 -- `staged` while this node still keeps the other holders' shares for them to fetch.
 CREATE TABLE versions (
     dataset BLOB NOT NULL, number INTEGER NOT NULL, record BLOB NOT NULL, staged INTEGER NOT NULL,
     PRIMARY KEY (dataset, number)
 ) STRICT;
+-- The staging journals whose blocks a version or a seal now refers to.
+CREATE TABLE kept (token BLOB PRIMARY KEY) STRICT;
 CREATE TABLE features (
     file BLOB NOT NULL, extractor TEXT NOT NULL, ciphertext BLOB NOT NULL,
     PRIMARY KEY (file, extractor)
@@ -31,15 +36,24 @@ CREATE TABLE approvals (
     study BLOB NOT NULL, position INTEGER NOT NULL, seal BLOB NOT NULL,
     PRIMARY KEY (study, position)
 ) STRICT;
--- One row for each patient in each approved study. `rho` is 0 for a release without privacy.
+CREATE TABLE standings (id BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT;
+-- Who approved each study or standing approval.
+CREATE TABLE signoffs (subject BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT;
+-- A row for each patient of each study or standing approval. `rho` is 0 for an exact study.
 CREATE TABLE releases (
     study BLOB NOT NULL, patient TEXT NOT NULL, contribution BLOB NOT NULL, rho INTEGER NOT NULL,
     PRIMARY KEY (study, patient)
 ) STRICT;
-CREATE TABLE replies (study BLOB PRIMARY KEY, envelope BLOB NOT NULL) STRICT;
+-- The public halves of one-time keys, which outlive their secrets.
+CREATE TABLE offers (context BLOB PRIMARY KEY, key BLOB NOT NULL) STRICT;
+CREATE TABLE replies (study BLOB PRIMARY KEY, inputs BLOB NOT NULL, envelope BLOB NOT NULL) STRICT;
 CREATE TABLE waits (study BLOB PRIMARY KEY, since REAL NOT NULL) STRICT;
 CREATE TABLE models (study BLOB PRIMARY KEY, salt BLOB NOT NULL, model BLOB NOT NULL) STRICT;
 
+CREATE TABLE decisions (
+    kind TEXT NOT NULL, subject BLOB NOT NULL, contract TEXT NOT NULL, call BLOB NOT NULL,
+    PRIMARY KEY (kind, subject)
+) STRICT;
 CREATE TABLE problems (subject BLOB NOT NULL, message TEXT NOT NULL) STRICT;
 """
 

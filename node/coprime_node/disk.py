@@ -5,11 +5,12 @@ import tempfile
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """The file is readable by its owner alone, and is on the disk when this returns."""
+def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """The file is on the disk when this returns."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
     try:
         with os.fdopen(descriptor, "wb") as file:
+            os.fchmod(descriptor, mode)
             file.write(data)
             file.flush()
             os.fsync(descriptor)

@@ -6,7 +6,7 @@ out of the block stores. It keeps nothing from anyone who can read the ledger.
 
 from typing import TypeVar
 
-from coprime_node.blocks import MAX_BLOCK, BlockStore, Cid
+from coprime_node.blocks.store import MAX_BLOCK, BlockStore, Cid
 from coprime_node.crypto import cipher
 from coprime_node.crypto.tags import Tag
 from coprime_node.records import Record

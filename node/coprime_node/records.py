@@ -1,10 +1,14 @@
 """The base of everything that is stored or sent as JSON."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from coprime_ledger.errors import BadInput
+from coprime_node.disk import write_atomically
+
+MAX_FILE = 1 << 20
 
 Bytes32 = Annotated[bytes, Field(min_length=32, max_length=32)]
 
@@ -18,6 +22,14 @@ class Record(BaseModel):
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json().encode()
+
+    def save(self, path: Path, mode: int = 0o600) -> None:
+        write_atomically(path, self.model_dump_json(indent=2).encode() + b"\n", mode)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            return cls.from_bytes(file.read(MAX_FILE), str(path))
 
     @classmethod
     def from_bytes(cls, data: bytes, what: str) -> Self:

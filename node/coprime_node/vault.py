@@ -1,10 +1,11 @@
-"""Every secret that a node keeps, by name."""
+"""Every secret that a node keeps, by name, encrypted under a key that is not in its home."""
 
 import sqlite3
+from collections.abc import Callable
 
 from coprime_ledger.errors import CoprimeError
-from coprime_node.crypto.cipher import new_key
-from coprime_node.crypto.tags import Part
+from coprime_node.crypto.cipher import decrypt, encrypt, new_key
+from coprime_node.crypto.tags import Part, Tag
 from coprime_node.database import transaction
 
 Name = tuple[Part, ...]
@@ -13,34 +14,36 @@ Name = tuple[Part, ...]
 class Vault:
     """Changes join the caller's database transaction, if there is one."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, key: bytes) -> None:
+        self._database, self._key = database, key
 
     def __contains__(self, name: Name) -> bool:
         return self._find(name) is not None
 
     def __getitem__(self, name: Name) -> bytes:
-        if (secret := self._find(name)) is None:
+        if (ciphertext := self._find(name)) is None:
             raise CoprimeError(f"This node does not have the key {_text(name)}.")
-        return secret
+        return decrypt(self._key, ciphertext, Tag.SECRET.context(*name), "A stored key")
 
     def __setitem__(self, name: Name, secret: bytes) -> None:
+        ciphertext = encrypt(self._key, secret, Tag.SECRET.context(*name))
         with transaction(self._database):
-            self._database.execute("INSERT INTO secrets VALUES (?, ?)", [_text(name), secret])
+            self._database.execute("INSERT INTO secrets VALUES (?, ?)", [_text(name), ciphertext])
 
-    def ensure(self, name: Name) -> bytes:
+    def ensure(self, name: Name, draw: Callable[[], bytes] = new_key) -> bytes:
         """Return a key, drawing it the first time that it is asked for."""
-        with transaction(self._database):
-            if name not in self:
-                self[name] = new_key()
-            return self[name]
+        if name not in self:
+            with transaction(self._database):
+                if name not in self:
+                    self[name] = draw()
+        return self[name]
 
     def destroy(self, name: Name) -> None:
         with transaction(self._database):
             self._database.execute("DELETE FROM secrets WHERE name = ?", [_text(name)])
 
     def _find(self, name: Name) -> bytes | None:
-        query = "SELECT secret FROM secrets WHERE name = ?"
+        query = "SELECT ciphertext FROM secrets WHERE name = ?"
         row = self._database.execute(query, [_text(name)]).fetchone()
         return bytes(row[0]) if row else None
 

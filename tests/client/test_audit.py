@@ -26,7 +26,7 @@ def history(ledger):
 
 def relinked(ledger, events):
     """What contracts that kept no rules would have recorded."""
-    head = first_head(ledger.consortium.chain_id, ledger.trail.address, ledger.writers)
+    head = first_head(ledger.consortium.chain_id, ledger.trail.address, ledger.consortium.writers)
     for number, event in enumerate(events, 1):
         head = replace(event, number=number).folded_into(head)
         yield replace(event, number=number, head=head)
@@ -88,7 +88,7 @@ def test_a_whole_trail_that_breaks_a_rule_fails(ledger, nodes):
     ]:
         forged = list(relinked(ledger, changed(kind, change)))
         serve(ledger, forged)
-        ledger.trail.tip = lambda forged=forged: (len(forged), forged[-1].head)
+        ledger.trail.tip = lambda _, forged=forged: (len(forged), forged[-1].head)
         verdict = audit.verify(ledger)
         assert (outcomes(verdict)["trail"], outcomes(verdict)["rules"]) == ("passed", "failed")
         assert rule in str(verdict)
@@ -96,5 +96,6 @@ def test_a_whole_trail_that_breaks_a_rule_fails(ledger, nodes):
 
 def test_other_code_behind_an_address_fails(testnet):
     ledger = testnet.ledger
-    ledger.writers[2] = ledger.writers[1]
+    members, datasets, _ = ledger.consortium.writers
+    ledger.consortium = replace(ledger.consortium, writers=(members, datasets, datasets))
     assert "Other code runs as Studies" in str(audit.verify(ledger))

@@ -163,11 +163,15 @@ def test_a_failed_check_shows_in_the_report(planted, tmp_path, monkeypatch):
     assert (report.restored, report.statistics_identical, report.ok) == (False, False, False)
 
 
-def test_help_and_the_auditor_load_nothing_heavy():
-    for module, absent in ("coprime.cli.app", "web3"), ("coprime.audit", "PIL"):
+def test_help_commands_and_the_auditor_load_nothing_that_they_do_not_need():
+    for module, absent in (
+        ("coprime.cli.app", "numpy"),
+        ("coprime.member", "timm"),
+        ("coprime.audit", "PIL"),
+    ):
         script = f"import sys, {module}; print(*sys.modules)"
         loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-        assert not {absent, "numba", "onnxruntime", "flwr"} & set(loaded)
+        assert not {absent, "numba", "onnxruntime", "torch", "flwr"} & set(loaded)
 
 
 def test_real_radiographs_train_a_useful_model(real_data, tmp_path):

@@ -1,14 +1,19 @@
 import os
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 import pytest
 from eth_account import Account
 
+from coprime_ledger.contract import Sender
 from coprime_ledger.embedded import EmbeddedChain
 from coprime_ledger.errors import Reverted
-from coprime_ledger.ledger import Ledger, found
+from coprime_ledger.ledger import Ledger, endpoint, found
 from coprime_ledger.state import Offer, State
 from coprime_ledger.terms import Card, Role, Terms, Version, owned_id, study_id
+from coprime_node.service.processes import Supervisor
+from coprime_node.service.servers import free_port
+from coprime_node.testnet.real import start_anvil
 
 
 def word():
@@ -30,16 +35,30 @@ class Party(Ledger):
     def __init__(self, chain, consortium, name, role):
         self.account = Account.create()
         self.me = self.account.address
-        self.card = Card(self.me, role, name, word())
+        self.card = Card(self.me, role, name, self.me, word())
         consortium = consortium or found(chain.web3(), self.account, self.card)
-        super().__init__(chain.web3(), consortium, self.account)
+        super().__init__(web3 := chain.web3(), consortium, Sender(web3, 0, lambda: self.account))
+
+    def with_new_keys(self):
+        return replace(self.card, sender=Account.create().address, key=word())
+
+
+@dataclass
+class Anvil:
+    url: str
+
+    def web3(self):
+        return endpoint(self.url)
+
+    def ask(self, method, *parameters):
+        return self.web3().manager.request_blocking(method, parameters)
 
 
 @dataclass
 class World:
     """Hospitals a and b, trustee c and researcher r, with the steps that get a study going."""
 
-    chain: EmbeddedChain
+    chain: EmbeddedChain | Anvil
     parties: list[Party] = field(default_factory=list)
 
     def __post_init__(self):
@@ -55,7 +74,7 @@ class World:
         return Party(self.chain, self.a.consortium, name, role)
 
     def events(self):
-        return list(self.a.events(0, self.a.height()))
+        return list(self.a.events(self.a.consortium.first_block, self.a.height()))
 
     def state(self):
         state = State()
@@ -106,16 +125,42 @@ class World:
 
     def approved_study(self):
         study = self.propose(self.terms(dataset := self.dataset(self.a)))
-        self.a.studies.approve(study, 0, self.seal(self.a, dataset))
+        self.a.studies.approve(study, 0, self.seal(self.a, dataset), word())
         return study
 
     def keyed_study(self):
-        study = self.approved_study()
+        return self.keyed(self.approved_study())
+
+    def keyed(self, study):
         for seat, party in enumerate([*self.voters, self.r]):
             party.studies.offer_key(study, seat, offer())
         return study
 
 
+@pytest.fixture(scope="module")
+def anvil():
+    with Supervisor() as supervisor:
+        yield Anvil(start_anvil(supervisor, free_port()))
+
+
+@pytest.fixture(params=["eth-tester", "anvil"])
+def chain(request):
+    return request.getfixturevalue("anvil") if request.param == "anvil" else EmbeddedChain()
+
+
 @pytest.fixture
-def world():
-    return World(EmbeddedChain())
+def world(chain):
+    return World(chain)
+
+
+@pytest.fixture
+def pass_days(chain, monkeypatch):
+    def pass_days(days):
+        if isinstance(chain, Anvil):
+            chain.ask("evm_increaseTime", days * 24 * 3600)
+            chain.ask("evm_mine")
+        else:
+            later = time.time() + days * 24 * 3600
+            monkeypatch.setattr(time, "time", lambda: later)
+
+    return pass_days

@@ -14,8 +14,24 @@ def test_a_version_is_stored_once_every_holder_has_given_a_receipt(world):
 
 def test_only_active_hospitals_register(world):
     world.suspend(world.b)
-    for party in world.b, world.c, world.r, world.stranger():
+    for party in world.b, world.c, world.r:
         assert refusal(party.datasets.register, word(), 1, world.version()) == "NotAHospital"
+    assert refusal(world.dataset, world.stranger()) == "UnknownSender"
+
+
+def test_a_withdrawn_dataset_gets_no_version_seal_study_or_reply(world):
+    world.a.datasets.register(handle := word(), 1, world.version())
+    study = world.propose(world.terms(dataset := owned_id(world.a.me, handle)))
+    world.a.studies.approve(study, 0, world.seal(world.a, dataset), word())
+    world.keyed(study)
+    assert refusal(world.b.datasets.withdraw, dataset) == "NotTheOwner"
+    world.a.datasets.withdraw(dataset)
+    assert refusal(world.a.datasets.withdraw, dataset) == "Withdrawn"
+    assert refusal(world.a.datasets.register, handle, 2, world.version()) == "Withdrawn"
+    assert refusal(world.seal, world.a, dataset) == "Withdrawn"
+    assert refusal(world.propose, world.terms(dataset)) == "Withdrawn"
+    assert refusal(world.b.studies.record_reply, study, 1, word()) == "Withdrawn"
+    assert world.state().study(study).status == "cancelled"
 
 
 def test_versions_come_in_order_and_a_copied_handle_makes_another_dataset(world):

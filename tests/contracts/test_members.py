@@ -1,9 +1,8 @@
-import time
 from dataclasses import replace
 
 import pytest
+from eth_account import Account
 
-from coprime_ledger.embedded import EmbeddedChain
 from coprime_ledger.errors import BadInput
 from coprime_ledger.terms import Role
 from tests.contracts.conftest import Party, refusal, word
@@ -23,11 +22,11 @@ def test_researchers_strangers_and_suspended_members_neither_propose_nor_vote(wo
     world.suspend(world.c)
     newcomer = world.stranger()
     world.a.members.propose_admission(newcomer.card)
-    for party in world.r, newcomer, world.c:
-        assert refusal(party.members.vote, world.last_motion) == "NotAVoter"
-        assert refusal(party.members.propose_admission, newcomer.card) == "NotAVoter"
-        assert refusal(party.members.propose_suspension, world.a.me) == "NotAVoter"
-        assert refusal(party.members.propose_rotation, world.a.me, word()) == "NotAVoter"
+    for party, error in (world.r, "NotAVoter"), (world.c, "NotAVoter"), (newcomer, "UnknownSender"):
+        assert refusal(party.members.vote, world.last_motion) == error
+        assert refusal(party.members.propose_admission, newcomer.card) == error
+        assert refusal(party.members.propose_suspension, world.a.me) == error
+        assert refusal(party.members.propose_rotation, world.a.with_new_keys()) == error
 
 
 def test_nobody_votes_twice_or_on_what_is_not_open(world):
@@ -49,11 +48,10 @@ def test_an_old_motion_cannot_bring_a_suspended_member_back(world):
     assert refusal(world.b.members.vote, old) == "MotionClosed"
 
 
-def test_a_motion_expires(world, monkeypatch):
+def test_a_motion_expires(world, pass_days):
     world.a.members.propose_admission(world.stranger().card)
-    motion, later = world.last_motion, time.time() + 31 * 24 * 3600
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert refusal(world.b.members.vote, motion) == "MotionClosed"
+    pass_days(31)
+    assert refusal(world.b.members.vote, world.last_motion) == "MotionClosed"
 
 
 def test_a_suspended_members_earlier_vote_stops_counting(world):
@@ -76,18 +74,31 @@ def test_the_founder_can_be_suspended_and_readmitted_like_anyone(world):
     assert world.state().voters == list(world.custodians)
 
 
-def test_a_key_changes_only_by_vote(world):
-    world.a.members.propose_rotation(world.a.me, key := word())
-    assert world.state().members[world.a.me].key != key
+def test_keys_change_only_by_vote_and_then_the_old_ones_do_nothing(world):
+    dataset, new = world.dataset(world.a), Account.create()
+    world.a.members.propose_rotation(card := replace(world.a.card, sender=new.address, key=word()))
+    assert world.state().members[world.a.me] == world.a.card
     world.carry()
-    assert world.state().members[world.a.me].key == key
+    assert world.state().members[world.a.me] == card
+    assert refusal(world.a.datasets.withdraw, dataset) == "UnknownSender"
+    world.a.account = new
+    world.a.datasets.withdraw(dataset)
+    assert world.events()[-1].actor == world.a.me
     assert world.state().voters == list(world.custodians)
 
 
-def test_there_is_always_a_voter():
-    founder = Party(EmbeddedChain(), None, "a", Role.HOSPITAL)
+def test_only_active_members_announce_and_only_briefly(world):
+    world.r.members.announce(b"here")
+    assert world.state().contacts == {world.r.me: b"here"}
+    assert refusal(world.r.members.announce, bytes(1025)) == "ContactTooLong"
+    world.suspend(world.r)
+    assert refusal(world.r.members.announce, b"there") == "NotActive"
+
+
+def test_there_is_always_a_voter(chain):
+    founder = Party(chain, None, "a", Role.HOSPITAL)
     assert refusal(founder.members.propose_suspension, founder.me) == "LastVoter"
-    assert refusal(Party, EmbeddedChain(), None, "r", Role.RESEARCHER) == "NotAVoter"
+    assert refusal(Party, chain, None, "r", Role.RESEARCHER) == "NotAVoter"
 
 
 def test_bad_cards_are_refused(world):
@@ -97,6 +108,7 @@ def test_bad_cards_are_refused(world):
     assert refusal(propose, replace(card, name="b")) == "NameTaken"
     assert refusal(propose, replace(card, key=bytes(32))) == "BadCard"
     assert refusal(propose, replace(card, role=0)) == "BadCard"
+    assert refusal(propose, replace(card, sender=world.b.me)) == "BadCard"
     assert refusal(propose, world.b.card) == "AlreadyActive"
     with pytest.raises(BadInput, match="longer than 32"):
         propose(replace(card, name="x" * 33))

@@ -54,8 +54,8 @@ def test_an_id_covers_the_chain_the_contract_and_the_recipient(world):
 def test_strangers_and_suspended_members_cannot_propose(world):
     terms = world.terms(world.dataset(world.a))
     world.suspend(world.r)
-    for party in world.r, world.stranger():
-        assert refusal(party.studies.propose, terms) == "NotActive"
+    assert refusal(world.r.studies.propose, terms) == "NotActive"
+    assert refusal(world.stranger().studies.propose, terms) == "UnknownSender"
 
 
 def test_only_its_owner_approves_a_dataset_once_and_with_its_own_seal(world):
@@ -63,17 +63,17 @@ def test_only_its_owner_approves_a_dataset_once_and_with_its_own_seal(world):
     study, seal = world.propose(world.terms(first, second)), world.seal(world.a, first)
     approve = world.a.studies.approve
     for party in world.b, world.r:
-        assert refusal(party.studies.approve, study, 0, seal) == "NotAnOwner"
+        assert refusal(party.studies.approve, study, 0, seal, word()) == "NotAnOwner"
         assert refusal(party.studies.refuse, study, 0) == "NotAnOwner"
-    assert refusal(approve, study, 2, seal) == "NotAnOwner"
-    assert refusal(approve, word(), 0, seal) == "NotOpen"
+    assert refusal(approve, study, 2, seal, word()) == "NotAnOwner"
+    assert refusal(approve, word(), 0, seal, word()) == "NotOpen"
     for wrong in world.seal(world.b, second), world.seal(world.a, first, world.custodians[::-1]):
-        assert refusal(approve, study, 0, wrong) == "WrongSeal"
-    approve(study, 0, seal)
-    assert refusal(approve, study, 0, seal) == "AlreadyDone"
+        assert refusal(approve, study, 0, wrong, word()) == "WrongSeal"
+    approve(study, 0, seal, word())
+    assert refusal(approve, study, 0, seal, word()) == "AlreadyDone"
     assert refusal(world.a.studies.offer_key, study, 0, offer()) == "NotApproved"
     world.suspend(world.b)
-    assert refusal(world.b.studies.approve, study, 1, seal) == "NotActive"
+    assert refusal(world.b.studies.approve, study, 1, seal, word()) == "NotActive"
 
 
 def test_each_seat_offers_one_key_and_replies_wait_for_all_of_them(world):
@@ -104,9 +104,8 @@ def test_no_reply_is_recorded_once_a_party_is_suspended(world, party):
 def test_nor_once_an_owner_who_has_no_seat_is_suspended(world):
     owner = world.admit("d", Role.HOSPITAL)
     study = world.propose(world.terms(dataset := world.dataset(owner)))
-    owner.studies.approve(study, 0, world.seal(owner, dataset))
-    for seat, party in enumerate([*world.voters, world.r]):
-        party.studies.offer_key(study, seat, offer())
+    owner.studies.approve(study, 0, world.seal(owner, dataset), word())
+    world.keyed(study)
     world.suspend(owner)
     assert refusal(world.b.studies.record_reply, study, 1, word()) == "NotActive"
 

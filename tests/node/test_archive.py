@@ -10,7 +10,7 @@ import pytest
 import coprime
 from coprime import BadInput, Refused, Unavailable
 from coprime_ledger.terms import Role, Version
-from coprime_node.blocks import cid_of, cid_text
+from coprime_node.blocks.store import cid_of, cid_text
 
 
 def first(scans, count, skip=0, split=None):

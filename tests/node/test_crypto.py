@@ -9,7 +9,6 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from coprime import BadInput
 from coprime_ledger.state import Offer
-from coprime_ledger.terms import Card, Role
 from coprime_ml.statistics import RING
 from coprime_node.crypto import envelopes, sharing
 from coprime_node.crypto.cipher import new_key
@@ -19,7 +18,7 @@ from coprime_node.crypto.tags import Tag
 
 def member():
     signer = Ed25519PrivateKey.generate()
-    return signer, Card("", Role.HOSPITAL, "north", signer.public_key().public_bytes_raw())
+    return signer, envelopes.Signer("north", [signer.public_key().public_bytes_raw()])
 
 
 def test_a_mask_is_aes_ctr_with_a_stream_for_each_channel_and_block():
@@ -66,7 +65,9 @@ def test_reply_masks_cancel_only_among_all_three_and_in_one_round():
 
 def test_an_envelope_opens_only_from_its_sender_to_its_key_in_its_context():
     (signer, sender), (receiver_signer, receiver), secret = member(), member(), new_key()
-    to = envelopes.offered_key(envelopes.offer(secret, receiver_signer, b"x"), receiver, b"x")
+    to = envelopes.offered_key(
+        envelopes.offer(envelopes.public_half(secret), receiver_signer, b"x"), receiver, b"x"
+    )
     envelope = envelopes.wrap(b"keys", to, signer, b"x")
     assert envelopes.unwrap(envelope, secret, sender, b"x") == b"keys"
     for wrong in [
@@ -82,7 +83,7 @@ def test_an_envelope_opens_only_from_its_sender_to_its_key_in_its_context():
 
 def test_a_one_time_key_must_be_signed_for_this_use_and_be_a_real_key():
     signer, card = member()
-    offer = envelopes.offer(new_key(), signer, b"x")
+    offer = envelopes.offer(envelopes.public_half(new_key()), signer, b"x")
     zero = Offer(bytes(32), signer.sign(Tag.OFFER.context(b"x", bytes(32))))
     for wrong, context in (offer, b"y"), (replace(offer, key=new_key()), b"x"), (zero, b"x"):
         with pytest.raises(BadInput, match="one-time key"):

@@ -9,7 +9,7 @@ from coprime import BadInput, Examples, Refused, Statistics, Unavailable
 from coprime_ml.privacy import RHO_UNIT, rho_of
 from coprime_ml.rows import LABEL_SCALE, SCALE
 from coprime_ml.statistics import RING
-from coprime_node.node import Answers
+from coprime_node.flower.carrier import Answers
 from coprime_node.studies import budget, gate
 from coprime_node.studies.plan import Plan
 from coprime_node.vault import Vault
@@ -41,10 +41,14 @@ def trainees(scans, start, stop):
     return scans.select(dict.fromkeys(sorted(scans.patients)[start:stop], "train"))
 
 
+def ask(nodes, message):
+    return nodes["researcher"].carrier(message, nodes["researcher"].sync().voters)
+
+
 def ready_request(testnet, nodes, study):
     """Bring a study up to its round, with a recipient whose messages go nowhere."""
     researcher = nodes["researcher"]
-    carrier, researcher.carrier = researcher.carrier, lambda _: Answers([], [])
+    carrier, researcher.carrier = researcher.carrier, lambda *_: Answers(replies=[], errors=[])
     while testnet._embedded.step():
         pass
     researcher.carrier = carrier
@@ -110,7 +114,7 @@ def test_an_unapproved_study_gets_no_answer(testnet, nodes, datasets):
     study = propose(testnet, datasets)
     for owner in testnet.hospitals[:2]:
         owner.studies.approve(study)
-    answers = nodes["researcher"].carrier(ready_request(testnet, nodes, study).to_bytes())
+    answers = ask(nodes, ready_request(testnet, nodes, study).to_bytes())
     assert not answers.replies
     assert answers.errors == [f"Study {study.id[:12]} still needs approval from hospital-3."] * 3
     assert testnet.researcher.studies.show(study).awaiting == "approval from hospital-3"
@@ -129,21 +133,20 @@ def test_a_message_that_disagrees_with_the_ledger_gets_no_answer(testnet, nodes,
         (b"\x80\x04N.", "cannot be read"),
         (bytes(5000), "at most"),
     ]:
-        answers = nodes["researcher"].carrier(message)
+        answers = ask(nodes, message)
         assert not answers.replies
-        assert len(answers.errors) >= 3
+        assert len(answers.errors) == 3
         assert all(reason in error for error in answers.errors)
-    assert len(nodes["researcher"].carrier(request.to_bytes()).replies) == 3
+    assert len(ask(nodes, request.to_bytes()).replies) == 3
 
 
 def test_a_retry_gets_the_same_bytes_and_a_lost_reply_is_not_drawn_again(testnet, nodes, datasets):
     request = ready_request(testnet, nodes, approved(testnet, datasets)).to_bytes()
-    ask = nodes["researcher"].carrier
-    replies = ask(request).replies
-    assert (len(replies), ask(request).replies) == (3, replies)
+    replies = ask(nodes, request).replies
+    assert (len(replies), ask(nodes, request).replies) == (3, replies)
     with nodes["hospital-1"].database as database:
         database.execute("DELETE FROM replies")
-    assert ask(request).replies == replies[1:]
+    assert ask(nodes, request).replies == replies[1:]
 
 
 def test_the_recipient_sees_only_masked_terms(testnet, nodes, datasets, monkeypatch):
@@ -162,9 +165,9 @@ def test_a_reply_changed_on_its_way_is_not_used(testnet, nodes, datasets):
     researcher, study = nodes["researcher"], approved(testnet, datasets)
     carry = researcher.carrier
 
-    def spoiling(request):
-        first, *others = carry(request).replies
-        return Answers([first[:-1], *others], [])
+    def spoiling(*asked):
+        first, *others = carry(*asked).replies
+        return Answers(replies=[first[:-1], *others], errors=[])
 
     researcher.carrier = spoiling
     with pytest.raises(Unavailable, match="reply from hospital-1"):
@@ -183,7 +186,7 @@ def test_a_missing_custodian_is_named_and_awaited(testnet, nodes, datasets):
 def test_then_the_study_is_aborted_and_never_summed_over_fewer(
     testnet, nodes, datasets, monkeypatch
 ):
-    ready_request(testnet, nodes, study := approved(testnet, datasets, patience=3600))
+    ready_request(testnet, nodes, study := approved(testnet, datasets, wait_hours=1))
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     with testnet.offline(testnet.hospitals[1]), pytest.raises(Refused, match="want of hospital-2"):
@@ -218,7 +221,7 @@ def test_the_gate_refuses_rows_sealed_under_another_spec(testnet, nodes, dataset
     owner = nodes["hospital-1"]
     testnet.hospitals[0].datasets.seal("heads", features="pixels", classes=["lesion", "clear"])
     study = propose(testnet, datasets[:1])
-    owner.ledger.studies.approve(bytes.fromhex(study.id), 0, *owner.sync().seals)
+    owner.ledger.studies.approve(bytes.fromhex(study.id), 0, *owner.sync().seals, bytes(32))
     with pytest.raises(Unavailable, match="another feature spec"):
         testnet.researcher.studies.result(study)
 
@@ -276,10 +279,11 @@ def test_exact_cohorts_are_never_small_nor_nearly_alike(testnet, scans):
 def test_one_time_keys_are_gone_from_the_disk_after_use(testnet, nodes, datasets, monkeypatch):
     drawn, ensure = [], Vault.ensure
 
-    def noting(vault, name):
+    def noting(vault, name, *draw):
         if name[0] == "one-time":
-            drawn.append(ensure(vault, name))
-        return ensure(vault, name)
+            ensure(vault, name)
+            drawn.append(vault._find(name))
+        return ensure(vault, name, *draw)
 
     monkeypatch.setattr(Vault, "ensure", noting)
     run(testnet, datasets)
@@ -301,7 +305,7 @@ def test_one_time_keys_are_gone_from_the_disk_after_use(testnet, nodes, datasets
         ({"custodians": ["hospital-1", "hospital-2"]}, "3 different"),
         ({"custodians": ["hospital-1", "hospital-2", "researcher"]}, "not researcher"),
         ({"custodians": ["hospital-1", "hospital-2", "nobody"]}, "No member"),
-        ({"patience": -1}, "patience"),
+        ({"wait_hours": -1}, "wait_hours"),
     ],
 )
 def test_a_bad_proposal_says_what_is_wrong(testnet, scans, terms, reason):

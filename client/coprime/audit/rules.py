@@ -15,7 +15,6 @@ def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
     if event.number <= FOUNDING_EVENTS:
         return ""
     actor, subject = event.actor, event.subject
-    # A vote that suspends its own voter is recorded before it takes effect, so this always holds.
     if not state.is_active(actor):
         return "only active members act"
     match event.kind, event.fields():
@@ -27,6 +26,19 @@ def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
                 "a motion needs a majority": 2 * len(motion.votes & voters) > len(voters),
                 "a motion is carried once": not motion.carried,
             }
+        case "ContactAnnounced", _:
+            rules = {}
+        case "DatasetWithdrawn", ():
+            owner = state.datasets[subject, 1].owner
+            rules = {"only its owner withdraws a dataset": owner == actor}
+        case "StandingGiven", ((seals, *_),):
+            owners = {state.seals[seal].owner for seal in seals}
+            rules = {
+                "a standing approval is of its giver's seals": owners == {actor},
+                "a standing approval is given once": subject not in state.standings,
+            }
+        case "StandingRevoked", ():
+            rules = {"only its giver revokes an approval": state.standings[subject].owner == actor}
         case "ReceiptGiven", (number,):
             rules = {"receipts come from holders": actor in state.datasets[subject, number].awaited}
         case "VersionRegistered", (number, *_):
@@ -43,9 +55,10 @@ def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
             rules = {"custody follows its turns": actor in state.seals[subject].awaited}
         case "StudyProposed", (fields,):
             chain, contract = ledger.consortium.chain_id, ledger.studies.address
-            expected = study_id(chain, contract, actor, Terms(*fields))
+            expected = study_id(chain, contract, actor, terms := Terms(*fields))
             rules = {
                 "a study's id is the hash of its terms": subject == expected,
+                "a withdrawn dataset enters no study": not state.withdrawn & set(terms.datasets),
                 "a study is proposed once": subject not in state.studies,
             }
         case _:
@@ -57,12 +70,19 @@ def _study_rules(state: State, study: Study, event: Event) -> dict[str, bool]:
     # The contract does not hear of a cancellation, so a step can still land just after one.
     rules = {"a study that has ended stays ended": study.status in ("open", "cancelled")}
     match event.kind, event.fields():
-        case "StudyApproved", (position, seal_id):
+        case "StudyApproved", (position, seal_id, _):
             seal, terms = state.seals[seal_id], study.terms
             wanted = terms.datasets[position], terms.versions[position], terms.custodians
             return rules | {
                 "only its owner approves a dataset's use": study.owners[position] == event.actor,
                 "the seal is the study's": (seal.dataset, seal.number, seal.custodians) == wanted,
+            }
+        case "StandingUsed", (standing_id,):
+            standing = state.standings[standing_id]
+            return rules | {
+                "only a study's recipient uses a standing approval": study.recipient == event.actor,
+                "a standing approval covers its studies": bool(state.covered(standing, study)),
+                "a standing approval expires": event.time <= standing.allowance.expiry,
             }
         case "StudyRefused", _:
             return rules | {"only an owner refuses a study": event.actor in study.owners}
@@ -72,7 +92,7 @@ def _study_rules(state: State, study: Study, event: Event) -> dict[str, bool]:
         case "ReplyRecorded", (seat, _):
             return rules | {
                 "a reply needs every owner's approval": not study.unapproved,
-                "a reply needs every party active": study.status == "open",
+                "a cancelled study gets no reply": study.status == "open",
                 "only custodians reply": study.terms.custodians[seat] == event.actor,
                 "a custodian replies once": seat not in study.replies,
             }

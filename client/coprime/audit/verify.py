@@ -45,13 +45,12 @@ def verify(ledger: Ledger, fingerprint: str | None = None) -> Verdict:
     )
 
     # 2. The logs fold into the hash that the contract holds, so none is missing or changed.
-    # The tip is read first: events that arrive meanwhile are beyond this verdict.
-    count, tip = ledger.trail.tip()
-    start = first_head(consortium.chain_id, consortium.trail, ledger.writers)
+    height = ledger.height()
+    count, tip = ledger.trail.tip(height)
+    start = first_head(consortium.chain_id, consortium.trail, consortium.writers)
     events: list[Event] = []
     try:
-        logs = ledger.events(consortium.first_block, ledger.height())
-        events.extend(linked((event for event in logs if event.number <= count), 0, start))
+        events.extend(linked(ledger.events(consortium.first_block, height), 0, start))
         if len(events) < count:
             raise BrokenTrail(f"The logs end at event {len(events)} of {count}.")
         if (events[-1].head if events else start) != tip:

@@ -1,34 +1,34 @@
 """The `coprime` command. A command imports what it needs when it runs, so `--help` is quick."""
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from coprime.cli import dataset, member, node, standing, study, testnet
+from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = group("Hospitals archive medical images and train classifiers together, on encrypted shares.")
+for module in testnet, node, member, dataset, study:
+    app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
+study.app.add_typer(standing.app, name="standing")
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         typer.echo(f"coprime {version('coprime')}")
         raise typer.Exit
 
 
 @app.callback()
-def main(
+def _options(
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
-) -> None:
-    """Hospitals archive medical images and train classifiers together, on encrypted shares."""
+) -> None: ...
 
 
 @app.command()
@@ -47,7 +47,7 @@ def demo(
     keep: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Leave the testnet in this new folder.")
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Run a consortium of three hospitals on this machine, from its founding to its audit."""
     from coprime.cli import demo as view

@@ -1,49 +1,33 @@
 """The demo on a terminal: progress on standard error, and the result on standard output."""
 
 import json
-import time
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import typer
-from rich import box, progress
+from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from coprime.cli.output import plain
+from coprime.cli.output import note, plain, progress_bar
 from coprime.demo.report import Narrator, Report
 from coprime.demo.run import run_demo
-from coprime_node.parallel import Progress
+from coprime_node.parallel import Progress, silent
 
 
 class Terminal(Narrator):
-    def __init__(self) -> None:
-        self._console = Console(
-            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
-        )
-
     def say(self, text: str) -> None:
-        self._console.print(f"    {plain(text)}")
+        note(f"    {text}")
 
     @contextmanager
     def stage(self, title: str, images: int | None) -> Iterator[Progress]:
-        start, console = time.perf_counter(), self._console
-        columns = progress.TextColumn(title), progress.BarColumn(), progress.TimeRemainingColumn()
-        live = console.is_terminal
-        if not live:
-            console.print(f"{title} ...")
-        with progress.Progress(*columns, console=console, transient=True, disable=not live) as bar:
-            task = bar.add_task(title, total=images)
-            yield lambda done: bar.advance(task, done)
-        if live:
-            console.print(f"{title} ({time.perf_counter() - start:.1f} s)", style="bold")
+        note(f"{title} ...")
+        with progress_bar("   ", images) if images else nullcontext(silent) as progress:
+            yield progress
 
 
 def show(data: Path | None, features: str | None, keep: Path | None, as_json: bool) -> None:
-    # These warnings quote the values that they complain of, which can be a patient's.
-    warnings.filterwarnings("ignore", module="pydicom|PIL")
     report = run_demo(data, features=features, keep=keep, narrator=Terminal())
     if as_json:
         typer.echo(json.dumps(report.to_json(), indent=2))

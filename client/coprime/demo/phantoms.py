@@ -8,18 +8,23 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.uid import MRImageStorage, generate_uid
 
+from coprime._arguments import Location
+from coprime_ledger.errors import BadInput
+
 SIDE = 96
 CLASSES = "clear", "lesion"
 NOISE = 45
 
 
-def write_phantoms(folder: Path, patients: int = 900, seed: int = 0) -> None:
+def write_phantoms(folder: Location, patients: int = 900, seed: int = 0) -> None:
     """Write one to three slices for each patient, and their `labels.csv`."""
     random = np.random.default_rng(seed)
+    if (folder := Path(folder)).exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is in use.", hint="Name a new or an empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     rows = [("file", "label")]
     for number in range(patients):
-        patient, label = f"PHANTOM-{number:05}", CLASSES[number % len(CLASSES)]
+        patient, label = f"PHANTOM-{seed * 100_000 + number:05}", CLASSES[number % len(CLASSES)]
         head = _head(random, lesion=label == "lesion")
         for instance in range(1, random.integers(2, 5)):
             pixels = (head + random.normal(0, NOISE, head.shape)).clip(0, 4095).astype(np.uint16)

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from coprime import audit
-from coprime._arguments import as_folder, feature_spec
+from coprime._arguments import Location, as_folder, feature_spec
 from coprime.datasets import DEFAULT_FEATURES, Added, File
 from coprime.demo import picture
 from coprime.demo.phantoms import write_phantoms
@@ -32,8 +32,6 @@ from coprime_node.studies.budget import MIN_EXACT_PATIENTS
 HOSPITALS = 3
 PICTURE = "coprime-demo.png"
 PROBLEMS_SHOWN = 10
-
-Location = str | os.PathLike[str]
 
 
 def run_demo(
@@ -110,7 +108,7 @@ class _Demo:
     ) -> Report:
         say, hospitals = self.narrator.say, testnet.hospitals
         say(f"{hospitals[0].name} deployed the contracts. The other members were admitted by vote.")
-        say(f"Each encoder matches the RTL on {hospitals[0].vectors_checked:,} vectors.")
+        say(f"Each encoder matches the RTL on {hospitals[0].selftest():,} vectors.")
 
         with self.stage("archive", "De-identifying and archiving", len(folder.sources)) as progress:
             owned = [
@@ -130,10 +128,11 @@ class _Demo:
             held_out = Examples.pool(self.examples(owned, "test", progress))
         with self.stage("seal", "Sealing the training rows"):
             for hospital, added in owned:
-                custodians = hospital.datasets.seal(
+                sealed = hospital.datasets.seal(
                     added.dataset, features=self.features, classes=self.classes
                 )
-        say(f"The custodians are {', '.join(custodians)}. It takes two together to read the rows.")
+        custodians = ", ".join(sealed.custodians)
+        say(f"The custodians are {custodians}. It takes two together to read the rows.")
 
         with self.stage("private_study", "Running the private study"):
             private = self.study(testnet, owned, exact=False)

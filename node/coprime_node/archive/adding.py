@@ -5,6 +5,8 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
 
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.state import Dataset
@@ -21,6 +23,7 @@ from coprime_node.intake import images
 from coprime_node.intake.folder import Folder, Problem, Source
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, in_threads
+from coprime_node.staging import staging
 
 CODINGS = (3, 5), (2, 3)
 """Threshold and holders, the best first."""
@@ -46,22 +49,22 @@ def deidentified(node: Node, folder: Folder) -> Iterator[tuple[Source, bytes | P
     return in_threads(read, folder.sources)
 
 
-def add(node: Node, folder: Folder, name: str, progress: Progress) -> Added:
+def add(node: Node, folder: Folder, name: str | None, progress: Progress) -> Added:
     """Make the next version of the dataset with this name, unless the folder changes nothing."""
-    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+    if name is not None and not (0 < len(name) <= MAX_NAME and name.isprintable()):
         raise BadInput(f"A dataset's name needs 1 to {MAX_NAME} printable characters.")
-    with node.home.lock("add"):
+    with staging(node, "add") as staged:
         node.require_active(Role.HOSPITAL)
-        dataset = _named(node, name)
+        dataset, name = _named(node, name, folder.root)
         previous = holding.latest_version(node, dataset)
         earlier = manifest.read_manifest(node, previous) if previous else ()
         _require_size(earlier, folder)
         threshold, holders = _coding(node, dataset, previous)
         if previous and previous.version.holders == holders:
-            writer = SegmentWriter(node.store, threshold, manifest.read_shares(node, previous))
+            writer = SegmentWriter(staged.put, threshold, manifest.read_shares(node, previous))
             entries = {entry.file: entry for entry in earlier}
         else:
-            writer = SegmentWriter(node.store, threshold, [[]] * len(holders))
+            writer = SegmentWriter(staged.put, threshold, [[]] * len(holders))
             entries = _copy(node, previous, earlier, writer) if previous else {}
 
         problems = [*folder.problems, *_write(node, dataset, folder, writer, entries, progress)]
@@ -78,7 +81,9 @@ def add(node: Node, folder: Folder, name: str, progress: Progress) -> Added:
             holders,
             tuple(node.store.put_blob(b"".join(held)) for held in writer.shares),
         )
-        holding.stage(node, dataset, number, version)
+        with transaction(node.database):
+            holding.stage(node, dataset, number, version)
+            staged.keep()
         return Added(dataset, number, len(entries) - len(earlier), tuple(problems))
 
 
@@ -121,13 +126,25 @@ def _copy(
     return entries
 
 
-def _named(node: Node, name: str) -> bytes:
-    handle = os.urandom(32)
+def _named(node: Node, name: str | None, root: Path) -> tuple[bytes, str]:
+    """Find a dataset by name, or with no name by its folder. A withdrawn one's name is free again.
+
+    Other members see the name, so it never comes from the folder's, which can be a patient's.
+    """
+    source = Tag.SOURCE.derive(node.vault.ensure(("sources",)), os.fsencode(root.resolve()))
+    known = node.database.execute("SELECT id, name, source FROM datasets").fetchall()
+    for id_, known_name, known_source in known:
+        same = known_name == name if name else known_source == source
+        if same and id_ not in node.state.withdrawn:
+            return id_, known_name
+    taken = {known_name for _, known_name, _ in known}
+    name = name or next(free for n in count(1) if (free := f"dataset-{n}") not in taken)
+    id_ = owned_id(node.me, handle := os.urandom(32))
     with transaction(node.database):
-        row = [owned_id(node.me, handle), handle, name]
-        node.database.execute("INSERT OR IGNORE INTO datasets VALUES (?, ?, ?)", row)
-        query = "SELECT id FROM datasets WHERE name = ?"
-        return bytes(node.database.execute(query, [name]).fetchone()[0])
+        node.database.execute(
+            "INSERT INTO datasets VALUES (?, ?, ?, ?)", [id_, handle, name, source]
+        )
+    return id_, name
 
 
 def _coding(

@@ -6,7 +6,7 @@ from functools import partial
 from coprime_ledger.state import Dataset
 from coprime_ledger.terms import Version
 from coprime_node.archive.manifest import MAX_INDEX, MAX_MANIFEST, read_shares
-from coprime_node.blocks import Cid
+from coprime_node.blocks.store import Cid
 from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
 from coprime_node.records import Record
@@ -20,7 +20,7 @@ def stage(node: Node, dataset: bytes, number: int, version: Version) -> None:
     """Record a version whose blocks are all in this node's store. The daemon does the rest."""
     with transaction(node.database):
         row = [dataset, number, StagedVersion(version=version).to_bytes()]
-        node.database.execute("INSERT OR REPLACE INTO versions VALUES (?, ?, ?, TRUE)", row)
+        node.database.execute("INSERT INTO versions VALUES (?, ?, ?, TRUE)", row)
 
 
 def latest_version(node: Node, dataset: bytes) -> Dataset | None:
@@ -37,13 +37,13 @@ def own_shares(node: Node, dataset: Dataset) -> list[Cid]:
 
 
 def duties(node: Node) -> Iterator[Duty]:
-    query = """SELECT id, handle, number, record FROM versions JOIN datasets ON id = dataset
-               WHERE staged ORDER BY number"""
-    for id_, handle, number, record in node.database.execute(query).fetchall():
+    query = """SELECT id, handle, number, record, staged FROM versions JOIN datasets ON id = dataset
+               ORDER BY number"""
+    for id_, handle, number, record, staged in node.database.execute(query).fetchall():
         if (dataset := node.state.datasets.get((id_, number))) is None:
             register = partial(node.ledger.datasets.register, handle, number, _version(record))
             yield Duty(id_, "register the dataset", register)
-        elif not dataset.awaited:
+        elif staged and not dataset.awaited:
             yield Duty(id_, "drop the other holders' shares", partial(_unstage, node, dataset))
     for dataset in node.state.datasets.values():
         if node.me in dataset.awaited:

@@ -11,7 +11,7 @@ from coprime_ledger.state import Dataset
 from coprime_ledger.terms import short
 from coprime_ml.spec import MAX_CLASS_NAME, MAX_CLASSES
 from coprime_node.archive.segments import Extent
-from coprime_node.blocks import MAX_BLOCK, Cid, split_cids
+from coprime_node.blocks.store import MAX_BLOCK, Cid, split_cids
 from coprime_node.crypto import cipher
 from coprime_node.crypto.tags import Tag
 from coprime_node.intake.labels import Split

@@ -1,13 +1,13 @@
 """A stream of ciphertext, cut into padded segments and Reed-Solomon coded k-of-n."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pyeclib.ec_iface import ECDriver
 
 from coprime_ledger.errors import Unavailable
-from coprime_node.blocks import MAX_BLOCK, BlockStore, Cid
+from coprime_node.blocks.store import MAX_BLOCK, BlockStore, Cid
 
 # The coder puts a header of 80 bytes on each share.
 SHARE_BYTES = MAX_BLOCK - 128
@@ -29,8 +29,10 @@ def _coder(threshold: int, holders: int) -> ECDriver:
 class SegmentWriter:
     """Appends segments, and each holder's share of them to that holder's list in `shares`."""
 
-    def __init__(self, store: BlockStore, threshold: int, shares: Sequence[Sequence[Cid]]) -> None:
-        self._store, self._coder = store, _coder(threshold, len(shares))
+    def __init__(
+        self, put: Callable[[bytes], Cid], threshold: int, shares: Sequence[Sequence[Cid]]
+    ) -> None:
+        self._put, self._coder = put, _coder(threshold, len(shares))
         self._size = threshold * SHARE_BYTES
         self._pending = bytearray()
         self.shares = [list(held) for held in shares]
@@ -53,7 +55,7 @@ class SegmentWriter:
 
     def _flush(self) -> None:
         for held, share in zip(self.shares, self._coder.encode(bytes(self._pending)), strict=True):
-            held.append(self._store.put(share))
+            held.append(self._put(share))
         self._pending.clear()
 
 

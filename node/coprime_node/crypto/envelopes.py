@@ -1,5 +1,9 @@
 """Delivery to a one-time key. The receiver signs the key, and the sender signs the envelope."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
 from cryptography.exceptions import InvalidSignature, InvalidTag
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -9,21 +13,30 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from coprime_ledger.errors import BadInput
 from coprime_ledger.state import Offer
-from coprime_ledger.terms import Card
 from coprime_node.crypto.tags import KEY_BYTES, Tag
 
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 SIGNATURE_BYTES = 64
 
 
-def offer(secret: bytes, signer: Ed25519PrivateKey, context: bytes) -> Offer:
-    """Sign the public half of a one-time secret, for one use only."""
-    key = X25519PrivateKey.from_private_bytes(secret).public_key().public_bytes_raw()
+class Signer(NamedTuple):
+    """A member, and the keys that it may have signed with."""
+
+    name: str
+    keys: Sequence[bytes]
+
+
+def public_half(secret: bytes) -> bytes:
+    return X25519PrivateKey.from_private_bytes(secret).public_key().public_bytes_raw()
+
+
+def offer(key: bytes, signer: Ed25519PrivateKey, context: bytes) -> Offer:
+    """Sign a one-time public key, for one use only."""
     return Offer(key, signer.sign(Tag.OFFER.context(context, key)))
 
 
-def offered_key(offer: Offer, member: Card, context: bytes) -> X25519PublicKey:
-    _verify(member, offer.signature, Tag.OFFER.context(context, offer.key), "one-time key")
+def offered_key(offer: Offer, member: Signer, context: bytes) -> X25519PublicKey:
+    verify(member, offer.signature, Tag.OFFER.context(context, offer.key), "one-time key")
     key = X25519PublicKey.from_public_bytes(offer.key)
     try:
         X25519PrivateKey.generate().exchange(key)
@@ -37,9 +50,9 @@ def wrap(payload: bytes, to: X25519PublicKey, signer: Ed25519PrivateKey, context
     return signer.sign(Tag.ENVELOPE.context(context, ciphertext)) + ciphertext
 
 
-def unwrap(envelope: bytes, secret: bytes, sender: Card, context: bytes) -> bytes:
+def unwrap(envelope: bytes, secret: bytes, sender: Signer, context: bytes) -> bytes:
     signature, ciphertext = envelope[:SIGNATURE_BYTES], envelope[SIGNATURE_BYTES:]
-    _verify(sender, signature, Tag.ENVELOPE.context(context, ciphertext), "envelope")
+    verify(sender, signature, Tag.ENVELOPE.context(context, ciphertext), "envelope")
     try:
         return SUITE.decrypt(ciphertext, X25519PrivateKey.from_private_bytes(secret), info=context)
     except (InvalidTag, ValueError):
@@ -52,8 +65,9 @@ def agree(secret: bytes, other: X25519PublicKey, context: bytes) -> bytes:
     return HKDF(SHA256(), KEY_BYTES, None, context).derive(shared)
 
 
-def _verify(member: Card, signature: bytes, message: bytes, what: str) -> None:
-    try:
-        Ed25519PublicKey.from_public_bytes(member.key).verify(signature, message)
-    except InvalidSignature:
-        raise BadInput(f"The {what} does not carry {member.name}'s signature.") from None
+def verify(member: Signer, signature: bytes, message: bytes, what: str) -> None:
+    for key in member.keys:
+        with suppress(InvalidSignature):
+            Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
+            return
+    raise BadInput(f"The {what} does not carry {member.name}'s signature.")

@@ -12,7 +12,7 @@ import numpy as np
 from coprime_ledger.errors import BadInput
 from coprime_ledger.terms import CUSTODIANS
 from coprime_ml.statistics import RING
-from coprime_node.blocks import MAX_BLOCK
+from coprime_node.blocks.store import MAX_BLOCK
 from coprime_node.crypto.masks import add_mask
 from coprime_rns import CHANNELS, Integers, Residues
 

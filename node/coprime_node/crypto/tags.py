@@ -12,6 +12,8 @@ Part = bytes | str | int
 
 
 class Tag(StrEnum):
+    SECRET = "coprime/secret/1"
+    SOURCE = "coprime/source/1"
     PSEUDONYM = "coprime/pseudonym/1"
     UID = "coprime/uid/1"
     SPLIT = "coprime/split/1"
@@ -30,6 +32,8 @@ class Tag(StrEnum):
     PAIR_MASK = "coprime/pair-mask/1"
     REPLY = "coprime/reply/1"
     MODEL = "coprime/model/1"
+    SIGNOFF = "coprime/signoff/1"
+    HUB_CALL = "coprime/hub-call/1"
 
     def context(self, *parts: Part) -> bytes:
         """Join the tag and the parts so that no other list of parts gives the same bytes."""

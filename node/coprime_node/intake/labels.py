@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from coprime_ledger.errors import BadInput
 MAX_BYTES = 256 << 20
 MAX_ROWS_ABOVE_HEADER = 20
 SEPARATORS = ",;\t|"
+FORMULA = re.compile(r"'*[=+@-]")
 
 Split = Literal["train", "test"]
 
@@ -39,6 +41,11 @@ class Row:
 def class_name(label: str) -> str:
     """The one spelling of a label: `Normal` and ` normal` are the same class."""
     return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula. Reading a label undoes this."""
+    return f"'{cell}" if FORMULA.match(cell) else cell
 
 
 def read_labels(path: Path) -> list[Row]:
@@ -91,10 +98,11 @@ def _find_columns(path: Path, header: list[str]) -> dict[str, int]:
 
 def _row(line: int, cells: list[str], places: dict[str, int], width: int) -> Row:
     value = {column: cells[at] for column, at in places.items() if at < len(cells)}
+    label = value.get("label", "")
     return Row(
         line,
         value.get("file", "").replace("\\", "/"),
-        class_name(value.get("label", "")),
+        class_name(label[1:] if FORMULA.match(label) and label[0] == "'" else label),
         unicodedata.normalize("NFC", value.get("patient", "")),
         value.get("split", "").casefold(),
         overfull=any(cells[width:]),

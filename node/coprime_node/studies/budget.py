@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import Study
+from coprime_ledger.state import Dataset
 from coprime_ledger.terms import short
 from coprime_ml.privacy import epsilon_of, rho_of
+from coprime_ml.spec import FeatureSpec
 from coprime_node.archive.manifest import Entry
 from coprime_node.crypto.tags import Tag
 from coprime_node.node import Node
+from coprime_node.studies.examples import cohort
+from coprime_node.studies.sealing import no_cohort
 
 MIN_EXACT_PATIENTS = 10
 
@@ -24,6 +27,22 @@ def contributions(entries: Iterable[Entry]) -> Contributions:
     return {patient: Tag.CONTRIBUTION.hash(*files) for patient, files in parts.items()}
 
 
+def cohort_of(node: Node, datasets: Iterable[Dataset], spec: FeatureSpec) -> Contributions:
+    """The training patients of datasets that are to be used together."""
+    patients: dict[str, bytes] = {}
+    for dataset in datasets:
+        if not (own := contributions(cohort(node, dataset, spec, "train"))):
+            raise no_cohort(dataset, spec)
+        if shared := own.keys() & patients.keys():
+            raise Refused(
+                f"{len(shared)} of {node.name}'s patients are in two of these datasets. "
+                "They would count twice, which the noise does not cover.",
+                hint="Use datasets that share no patient.",
+            )
+        patients |= own
+    return patients
+
+
 def spent(node: Node) -> dict[str, int]:
     """The ρ that each patient has been charged, over all datasets and versions."""
     return dict(node.database.execute("SELECT patient, SUM(rho) FROM releases GROUP BY patient"))
@@ -33,26 +52,27 @@ def released_exactly(node: Node) -> set[str]:
     return {row[0] for row in node.database.execute("SELECT patient FROM releases WHERE rho = 0")}
 
 
-def require_allowed(node: Node, study: Study, cohort: Contributions) -> None:
-    if study.terms.exact:
+def require_allowed(node: Node, rho: int, cohort: Contributions) -> None:
+    """A `rho` of 0 stands for an exact release."""
+    if not rho:
         _require_distinct_cohort(node, cohort)
         return
     lifetime, charged = node.home.settings.lifetime_epsilon, spent(node)
-    limit = rho_of(lifetime) - study.terms.rho
+    limit = rho_of(lifetime) - rho
     if over := [patient for patient in cohort if charged.get(patient, 0) > limit]:
         most = max(charged.get(patient, 0) for patient in over)
         raise Refused(
             f"The privacy budget of {len(over)} of {node.name}'s {len(cohort)} patients cannot "
-            f"cover this study: it would take them from ε = {epsilon_of(most):.2f} to "
-            f"{epsilon_of(most + study.terms.rho):.2f}, and their lifetime limit is {lifetime:g}.",
-            hint="Ask for a study with a smaller ε, or of other patients.",
+            f"cover this: it would take them from ε = {epsilon_of(most):.2f} to "
+            f"{epsilon_of(most + rho):.2f}, and their lifetime limit is {lifetime:g}.",
+            hint="It needs a smaller ε, or other patients.",
         )
 
 
-def charge(node: Node, study: Study, cohort: Contributions) -> None:
+def charge(node: Node, subject: bytes, rho: int, cohort: Contributions) -> None:
     """Check and charge. The caller holds a transaction, so two approvals cannot both slip in."""
-    require_allowed(node, study, cohort)
-    rows = [(study.id, patient, digest, study.terms.rho) for patient, digest in cohort.items()]
+    require_allowed(node, rho, cohort)
+    rows = [(subject, patient, digest, rho) for patient, digest in cohort.items()]
     node.database.executemany("INSERT INTO releases VALUES (?, ?, ?, ?)", rows)
 
 

@@ -1,21 +1,25 @@
 """Getting a seal's keys to its custodians: they offer, the owner delivers, they accept."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from coprime_ledger.errors import BadInput
 from coprime_ledger.state import Seal
 from coprime_ledger.terms import Address
+from coprime_node.blocks.store import Cid
 from coprime_node.crypto import envelopes, sharing
 from coprime_node.crypto.tags import KEY_BYTES, Tag
 from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
-from coprime_node.studies.sealing import own_seals, read_rows
+from coprime_node.studies.sealing import SealedRows, own_seals, read_rows
 
 
 def duties(node: Node) -> Iterator[Duty]:
     for id_, own in own_seals(node):
-        if (seal := node.state.seals.get(id_)) is None:
+        if own.dataset in node.state.withdrawn:
+            yield Duty(id_, "delete the sealed rows", partial(_delete, node, id_, own.rows))
+        elif (seal := node.state.seals.get(id_)) is None:
             terms = own.handle, own.dataset, own.number, own.rows, own.custodians
             yield Duty(
                 id_, "register the seal", partial(node.ledger.datasets.register_seal, *terms)
@@ -25,7 +29,10 @@ def duties(node: Node) -> Iterator[Duty]:
         elif not seal.awaited and ("seal", id_) in node.vault:
             yield Duty(id_, "destroy its copy of the keys", partial(_let_go, node, seal))
     for seal in node.state.seals.values():
-        if node.me in seal.custodians and node.me not in seal.offers:
+        if seal.dataset in node.state.withdrawn:
+            if any((name, seal.id) in node.vault for name in ("custody", "one-time")):
+                yield Duty(seal.id, "end its custody", partial(_delete, node, seal.id, seal.rows))
+        elif node.me in seal.custodians and node.me not in seal.offers:
             yield Duty(seal.id, "offer custody", partial(_offer, node, seal))
         elif seal.envelopes and node.me in seal.awaited:
             yield Duty(seal.id, "take custody", partial(_accept, node, seal))
@@ -37,18 +44,21 @@ def held_keys(node: Node, seal: Seal) -> list[bytes]:
 
 
 def _offer(node: Node, seal: Seal) -> None:
-    secret = node.vault.ensure(("one-time", seal.id))
-    offer = envelopes.offer(secret, node.home.signer, _context(seal, node.me))
+    offer = node.offer(("one-time", seal.id), _context(seal, node.me))
     node.ledger.datasets.offer_key(seal.id, offer)
 
 
 def _deliver(node: Node, seal: Seal) -> None:
+    if ("seal", seal.id) not in node.vault:
+        # The custodians all have their keys, and a reorganisation lost only the record of that.
+        node.ledger.datasets.deliver_keys(seal.id, [bytes(32)] * len(seal.custodians))
+        return
     keys, delivered = _split(node.vault["seal", seal.id]), []
     for seat, custodian in enumerate(seal.custodians):
         context = _context(seal, custodian)
-        to = envelopes.offered_key(seal.offers[custodian], node.state.members[custodian], context)
+        to = envelopes.offered_key(seal.offers[custodian], node.signer_of(custodian), context)
         payload = b"".join(keys[share] for share in sharing.shares_of(seat))
-        delivered.append(envelopes.wrap(payload, to, node.home.signer, context))
+        delivered.append(envelopes.wrap(payload, to, node.identity.signer, context))
     node.ledger.datasets.deliver_keys(seal.id, list(map(node.store.put, delivered)))
 
 
@@ -59,7 +69,7 @@ def _accept(node: Node, seal: Seal) -> None:
     if sharing.needs_blocks(seat):
         node.store.pin(rows.blocks)
     if ("custody", seal.id) not in node.vault:
-        envelope, owner = node.store.get(seal.envelopes[seat]), node.state.members[seal.owner]
+        envelope, owner = node.store.get(seal.envelopes[seat]), node.signer_of(seal.owner)
         secret = node.vault["one-time", seal.id]
         keys = envelopes.unwrap(envelope, secret, owner, _context(seal, node.me))
         if len(keys) != 2 * KEY_BYTES:
@@ -74,6 +84,18 @@ def _let_go(node: Node, seal: Seal) -> None:
     for envelope in seal.envelopes:
         node.store.remove(envelope)
     node.vault.destroy(("seal", seal.id))
+
+
+def _delete(node: Node, seal: bytes, rows: Cid) -> None:
+    if node.store.has(rows):
+        with suppress(BadInput):
+            for block in node.documents.get(rows, SealedRows, "A seal's document").blocks:
+                node.store.remove(block)
+        node.store.remove(rows)
+    with transaction(node.database):
+        for name in "seal", "custody", "one-time":
+            node.vault.destroy((name, seal))
+        node.database.execute("DELETE FROM seals WHERE id = ?", [seal])
 
 
 def _context(seal: Seal, custodian: Address) -> bytes:

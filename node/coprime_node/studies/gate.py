@@ -8,16 +8,12 @@ from coprime_node.studies.plan import Plan, awaited, is_ready, require_open
 from coprime_node.studies.sealing import read_rows
 
 
-class NoPart(Refused):
-    """The study is other members' business."""
-
-
 def authorise(node: Node, study_id: bytes) -> Plan:
     """Return the study's plan if this node may compute for it now."""
     state = node.sync()
     study = state.study(study_id)
     if node.me not in study.terms.custodians:
-        raise NoPart(f"{node.name} is not a custodian of study {short(study_id)}.")
+        raise Refused(f"{node.name} is not a custodian of study {short(study_id)}.")
     require_open(state, study)
     if inactive := [m for m in (*study.seats, *study.owners) if not state.is_active(m)]:
         raise Refused(f"Study {short(study_id)} involves {state.names(inactive)}, now suspended.")

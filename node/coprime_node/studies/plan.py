@@ -1,6 +1,7 @@
 """What a study computes, worked out from the ledger and the document that it points to."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Literal, Self
 
 from pydantic import Field
@@ -16,16 +17,25 @@ from coprime_node.node import Node
 from coprime_node.records import Bytes32, Record
 
 ROUNDS = 1
-DEFAULT_PATIENCE = 24 * 3600.0
+MAX_TITLE = 200
+
+
+class Need(StrEnum):
+    APPROVAL = "approval"
+    CUSTODY = "custody of the sealed rows"
+    KEY = "a one-time key"
+    REPLY = "a reply"
+    MODEL = "the model"
 
 
 class StudyDocument(Record):
     method: Literal["blind"] = "blind"
+    title: str = Field(default="", max_length=MAX_TITLE)
     spec: FeatureSpec
     moments: bool
     """Whether second moments are opened, beside the class counts and class sums."""
-    patience: float = Field(ge=0, le=366 * 24 * 3600)
-    """Seconds that the recipient waits for a missing member once every owner has approved."""
+    wait_hours: float = Field(gt=0, le=366 * 24)
+    """How long the recipient waits for a missing member once every owner has approved."""
 
 
 class Request(Record):
@@ -75,33 +85,38 @@ class Plan:
         return Tag.REPLY.context(self.request.inputs, seat)
 
 
-def require_open(state: State, study: Study) -> None:
+def ending(state: State, study: Study) -> str:
     named = state.names(study.named)
     endings = {
+        "open": "",
         "completed": "is complete",
         "refused": f"was refused by {named}",
         "aborted": f"was aborted for want of {named}" if named else "was aborted",
-        "cancelled": f"was cancelled by the suspension of {named}",
+        "cancelled": f"was cancelled by {study.cause}",
     }
+    return endings[study.status]
+
+
+def require_open(state: State, study: Study) -> None:
     if study.status != "open":
-        raise Refused(f"Study {short(study.id)} {endings[study.status]}.")
+        raise Refused(f"Study {short(study.id)} {ending(state, study)}.")
 
 
-def awaited(state: State, study: Study) -> tuple[str, list[Address]]:
+def awaited(state: State, study: Study) -> tuple[Need, list[Address]]:
     """What an open study needs next, and from whom."""
     seats = list(enumerate(study.seats))
     steps = {
-        "approval": study.unapproved,
-        "custody of the sealed rows": [
+        Need.APPROVAL: study.unapproved,
+        Need.CUSTODY: [
             member for seal in study.seals.values() for member in state.seals[seal].awaited
         ],
-        "a one-time key": [member for seat, member in seats if seat not in study.offers],
-        "a reply": [member for seat, member in seats[:CUSTODIANS] if seat not in study.replies],
-        "the model": [study.recipient],
+        Need.KEY: [member for seat, member in seats if seat not in study.offers],
+        Need.REPLY: [member for seat, member in seats[:CUSTODIANS] if seat not in study.replies],
+        Need.MODEL: [study.recipient],
     }
     return next((need, list(dict.fromkeys(who))) for need, who in steps.items() if who)
 
 
 def is_ready(state: State, study: Study) -> bool:
     """Whether everything is in place for the round."""
-    return awaited(state, study)[0] in ("a reply", "the model")
+    return awaited(state, study)[0] in (Need.REPLY, Need.MODEL)

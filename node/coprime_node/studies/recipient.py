@@ -10,16 +10,24 @@ import safetensors.numpy
 
 from coprime_ledger.errors import BadInput, CoprimeError, Unavailable
 from coprime_ledger.state import Dataset, Study
-from coprime_ledger.terms import RECIPIENT_SEAT, Address, Purpose, Terms, short, study_id
+from coprime_ledger.terms import (
+    CUSTODIANS,
+    RECIPIENT_SEAT,
+    Address,
+    Purpose,
+    Terms,
+    short,
+    study_id,
+)
 from coprime_ml.discriminant import Discriminant, solve
-from coprime_ml.spec import FeatureSpec
 from coprime_ml.statistics import OPENED_MULTIPLE, Statistics
 from coprime_node.crypto import envelopes, sharing
 from coprime_node.crypto.tags import Tag
 from coprime_node.database import transaction
+from coprime_node.flower.carrier import Pending
 from coprime_node.node import Duty, Node
 from coprime_node.studies import seats
-from coprime_node.studies.plan import Plan, StudyDocument, awaited, is_ready
+from coprime_node.studies.plan import Need, Plan, StudyDocument, awaited, is_ready
 
 MODEL_FORMAT = {"format": "1"}
 
@@ -27,23 +35,20 @@ MODEL_FORMAT = {"format": "1"}
 class Missing(Unavailable):
     """The study cannot go on without these members."""
 
-    def __init__(self, node: Node, need: str, members: list[Address], why: str = "") -> None:
+    def __init__(self, node: Node, need: Need, members: list[Address], why: str = "") -> None:
         super().__init__(f"It needs {need} from {node.state.names(members)}.", hint=why)
-        self.members = members
+        self.need, self.members = need, members
 
 
 def propose(
     node: Node,
     datasets: Sequence[Dataset],
-    spec: FeatureSpec,
+    document: StudyDocument,
     custodians: tuple[Address, ...],
     rho: int,
     purpose: Purpose,
-    patience: float,
 ) -> bytes:
     """Put a study on the ledger and return its id. With a `rho` of 0 it is exact."""
-    # Under noise, second moments cost more than they add.
-    document = StudyDocument(spec=spec, moments=not rho, patience=patience)
     terms = Terms(
         node.documents.put(document),
         not rho,
@@ -82,10 +87,17 @@ def _advance(node: Node, study: Study) -> None:
     except Missing as missing:
         query = "SELECT since FROM waits WHERE study = ?"
         (since,) = node.database.execute(query, [study.id]).fetchone()
-        if time.time() - since <= plan.document.patience or node.me in missing.members:
+        if time.time() - since > 3600 * plan.document.wait_hours and node.me not in missing.members:
+            node.ledger.studies.abort(study.id, missing.members)
+        elif missing.need is Need.REPLY:
             raise
-        node.ledger.studies.abort(study.id, missing.members)
+        else:
+            # The ledger shows whose turn it is, so this is no problem of the recipient's.
+            raise Pending from None
     else:
+        if len(node.sync().study(study.id).replies) < CUSTODIANS:
+            # After a reorganisation, the custodians record their replies again.
+            raise Pending
         node.ledger.studies.complete(study.id, Tag.MODEL.hash(*stored))
 
 
@@ -93,9 +105,9 @@ def _run_round(node: Node, plan: Plan) -> tuple[bytes, bytes]:
     study = plan.study
     if not is_ready(node.state, study):
         raise Missing(node, *awaited(node.state, study))
-    answers = node.carrier(plan.request.to_bytes())
+    answers = node.carrier(plan.request.to_bytes(), study.terms.custodians)
     # Each custodian put its reply's hash on the ledger, which says whose a reply is.
-    node.sync()
+    study = node.sync().study(study.id)
     received = {hashlib.sha256(reply).digest(): reply for reply in answers.replies}
     secret = node.vault[seats.secret_name(study, RECIPIENT_SEAT)]
     terms, silent, errors = [], [], list(answers.errors)
@@ -104,14 +116,14 @@ def _run_round(node: Node, plan: Plan) -> tuple[bytes, bytes]:
             silent.append(custodian)
             continue
         try:
-            sender = node.state.members[custodian]
+            sender = node.signer_of(custodian)
             packed = envelopes.unwrap(envelope, secret, sender, plan.reply_context(seat))
             terms.append(sharing.unpack(packed, (plan.layout.size,)))
         except BadInput as error:
             silent.append(custodian)
             errors.append(str(error))
     if silent:
-        raise Missing(node, "a reply", silent, " ".join(dict.fromkeys(errors)))
+        raise Missing(node, Need.REPLY, silent, " ".join(dict.fromkeys(errors)))
 
     statistics = Statistics.open(plan.layout, terms)
     head = solve(statistics, plan.total_noise / OPENED_MULTIPLE)

@@ -14,9 +14,10 @@ from coprime_node.archive.manifest import MAX_FILES
 from coprime_node.crypto import sharing
 from coprime_node.crypto.cipher import new_key
 from coprime_node.database import transaction
-from coprime_node.node import Node
+from coprime_node.node import Node, check_encoder
 from coprime_node.parallel import Progress
 from coprime_node.records import Bytes32, Record
+from coprime_node.staging import staging
 from coprime_node.studies.examples import examples
 
 
@@ -75,8 +76,10 @@ def seal(
     progress: Progress,
 ) -> bytes:
     """Return the id of the seal with these terms, making it if there is none."""
-    with node.home.lock("seal"):
+    with staging(node, "seal") as staged:
         node.require_active(Role.HOSPITAL)
+        if dataset.id in node.state.withdrawn:
+            raise Refused(f"Dataset {short(dataset.id)} has been withdrawn.")
         terms = dataset.id, dataset.number, spec, custodians
         for id_, own in own_seals(node):
             if (own.dataset, own.number, own.spec, own.custodians) == terms:
@@ -89,8 +92,9 @@ def seal(
         except ValueError as error:
             raise Refused(f"Dataset {short(dataset.id)} cannot be sealed. {error}") from error
 
+        check_encoder()
         keys = [new_key() for _ in range(CUSTODIANS)]
-        blocks = tuple(map(node.store.put, sharing.seal(rows, keys)))
+        blocks = tuple(map(staged.put, sharing.seal(rows, keys)))
         document = SealedRows(spec=spec, rows=sharing.padded(len(rows)), blocks=blocks)
         own = OwnSeal(
             handle=os.urandom(32),
@@ -102,6 +106,7 @@ def seal(
         )
         id_ = owned_id(node.me, own.handle)
         with transaction(node.database):
+            staged.keep()
             node.vault["seal", id_] = b"".join(keys)
             node.database.execute("INSERT INTO seals VALUES (?, ?)", [id_, own.to_bytes()])
         return id_

@@ -1,4 +1,4 @@
-"""The one-time keys of a study's custodians and recipient: offered once, and then destroyed."""
+"""Taking a seat in a study: keep its document, offer a one-time key, and then destroy that key."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,12 +17,16 @@ def secret_name(study: Study, seat: int) -> Name:
 
 
 def public_key(node: Node, study: Study, seat: int) -> X25519PublicKey:
-    member = node.state.members[study.seats[seat]]
+    member = node.signer_of(study.seats[seat])
     return envelopes.offered_key(study.offers[seat], member, Tag.SEAT.context(study.id, seat))
 
 
 def duties(node: Node) -> Iterator[Duty]:
     for study in node.state.studies.values():
+        # A researcher's laptop is often off by the time that a steward reads its proposal.
+        involved = study.status == "open" and node.me in (*study.seats, *study.owners)
+        if involved and not node.store.has(document := study.terms.document):
+            yield Duty(study.id, "keep the study's document", partial(node.documents.pin, document))
         for seat in (seat for seat, member in enumerate(study.seats) if member == node.me):
             if study.status != "open":
                 if (name := secret_name(study, seat)) in node.vault:
@@ -32,6 +36,5 @@ def duties(node: Node) -> Iterator[Duty]:
 
 
 def _offer(node: Node, study: Study, seat: int) -> None:
-    secret = node.vault.ensure(secret_name(study, seat))
-    offer = envelopes.offer(secret, node.home.signer, Tag.SEAT.context(study.id, seat))
+    offer = node.offer(secret_name(study, seat), Tag.SEAT.context(study.id, seat))
     node.ledger.studies.offer_key(study.id, seat, offer)

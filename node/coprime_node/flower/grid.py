@@ -1,20 +1,17 @@
-"""A Flower Grid inside this process. This is the one module that touches Flower's internals."""
+"""A Flower Grid inside this process."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from uuid import uuid4
 
-# isort: off
-from coprime_node.studies.flower import server_app  # first, since it turns Flower's telemetry off
-
-# isort: on
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from coprime_node.node import Answers
+from coprime_node.flower.apps import run_config, run_round
+from coprime_node.flower.carrier import Answers
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +27,11 @@ class InProcessGrid(Grid):
         self._replies: dict[str, Message] = {}
         TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = RUN_ID, TASK_ID, SERVER_ID
 
-    def carry(self, request: bytes) -> Answers:
+    def carry(self, request: bytes, nodes: Iterable[int]) -> Answers:
         """Run the ServerApp for one request."""
-        answers: list[Answers] = []
-        server_app(request, answers.append)(self, _context(SERVER_ID))
-        return answers[0]
+        context = _context(SERVER_ID)
+        context.run_config = run_config(request, nodes)
+        return run_round(self, context)
 
     @property
     def run(self) -> Run:

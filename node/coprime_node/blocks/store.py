@@ -1,15 +1,15 @@
-"""Content-addressed storage: raw blocks of at most 1 MiB, and blobs of any size made from them."""
+"""Raw blocks of at most 1 MiB, and blobs of any size made from them."""
 
 import base64
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from coprime_ledger.errors import BadInput, Unavailable
-from coprime_node.disk import write_atomically
+from coprime_node.parallel import in_threads
 
 MAX_BLOCK = 1 << 20
+BLOCKS_IN_FLIGHT = 8
 CID_BYTES = 32
 # CID version 1, raw codec, SHA-256, 32 bytes.
 CID_PREFIX = bytes([0x01, 0x55, 0x12, 0x20])
@@ -27,6 +27,10 @@ def cid_of(block: bytes) -> Cid:
 
 def cid_text(cid: Cid) -> str:
     return "b" + base64.b32encode(CID_PREFIX + cid).decode().lower().rstrip("=")
+
+
+def missing(cid: Cid) -> Unavailable:
+    return Unavailable(f"No member within reach has an intact copy of block {cid_text(cid)}.")
 
 
 def split_cids(joined: bytes) -> list[Cid]:
@@ -53,23 +57,27 @@ class BlockStore(ABC):
     def _copies(self, cid: Cid) -> Iterator[bytes]:
         """Yield whatever is stored under this CID, nearest first."""
 
-    def put(self, block: bytes) -> Cid:
+    def put(self, block: bytes, before: Callable[[Cid], object] = bool) -> Cid:
         if len(block) > MAX_BLOCK:
             raise ValueError(f"A block has {len(block)} bytes, but the limit is {MAX_BLOCK}.")
-        self._write(cid := cid_of(block), block)
+        before(cid := cid_of(block))
+        self._write(cid, block)
         return cid
 
     def get(self, cid: Cid) -> bytes:
         for block in self._copies(cid):
             if len(block) <= MAX_BLOCK and cid_of(block) == cid:
                 return block
-        raise Unavailable(f"No member within reach has an intact copy of block {cid_text(cid)}.")
+        raise missing(cid)
 
     def pin(self, cids: Iterable[Cid]) -> None:
         """Hold these blocks."""
-        for cid in cids:
-            if not self.has(cid):
-                self._write(cid, self.get(cid))
+        for _ in in_threads(self._pin, cids, BLOCKS_IN_FLIGHT):
+            pass
+
+    def _pin(self, cid: Cid) -> None:
+        if not self.has(cid):
+            self._write(cid, self.get(cid))
 
     def put_blob(self, data: bytes) -> Cid:
         if len(data) < MAX_BLOCK:
@@ -82,7 +90,9 @@ class BlockStore(ABC):
         return inline + b"".join(map(self.get, pieces))
 
     def pin_blob(self, root: Cid, limit: int) -> None:
-        self.pin([root, *self._open_blob(root, limit)[1]])
+        # The root goes last, so that having it means having the whole.
+        self.pin(self._open_blob(root, limit)[1])
+        self.pin([root])
 
     def _open_blob(self, root: Cid, limit: int) -> tuple[bytes, list[Cid]]:
         block = self.get(root)
@@ -93,28 +103,3 @@ class BlockStore(ABC):
         if len(inline) + len(pieces) * MAX_BLOCK > limit:
             raise BadInput(f"Blob {cid_text(root)} is over the limit of {limit:,} bytes.")
         return inline, pieces
-
-
-class FolderStore(BlockStore):
-    """Blocks as files named by their CIDs. `swarm` lists the other members' folders."""
-
-    def __init__(self, folder: Path, swarm: Callable[[], Iterable[Path]] = tuple) -> None:
-        self.folder, self._swarm = folder, swarm
-
-    def has(self, cid: Cid) -> bool:
-        return (self.folder / cid_text(cid)).exists()
-
-    def remove(self, cid: Cid) -> None:
-        (self.folder / cid_text(cid)).unlink(missing_ok=True)
-
-    def _write(self, cid: Cid, block: bytes) -> None:
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        write_atomically(self.folder / cid_text(cid), block)
-
-    def _copies(self, cid: Cid) -> Iterator[bytes]:
-        for folder in dict.fromkeys([self.folder, *self._swarm()]):
-            try:
-                with (folder / cid_text(cid)).open("rb") as file:
-                    yield file.read(MAX_BLOCK + 1)
-            except OSError:
-                continue

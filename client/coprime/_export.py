@@ -1,0 +1,35 @@
+"""Writing restored files into a folder that `dataset add` can read again."""
+
+import csv
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from coprime_ledger.errors import BadInput
+from coprime_node.archive.manifest import Entry
+from coprime_node.intake.folder import LABELS
+from coprime_node.intake.images import suffix
+from coprime_node.intake.labels import as_text
+
+
+def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]]) -> int:
+    """The folder appears whole or not at all. Returns the number of files."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise BadInput(f"{out} is in use.", hint="Name a new or an empty folder.")
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(dir=out.parent, prefix=f".{out.name}-"))
+    try:
+        rows = []
+        for entry, data in files:
+            name = f"{entry.patient}/{entry.file.hex()[:24]}.{suffix(data)}"
+            (partial / entry.patient).mkdir(exist_ok=True)
+            (partial / name).write_bytes(data)
+            rows.append((name, as_text(entry.label), entry.patient, entry.split))
+        with (partial / LABELS).open("w", encoding="utf-8", newline="") as labels:
+            csv.writer(labels).writerows([("file", "label", "patient", "split"), *rows])
+        partial.replace(out)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return len(rows)

@@ -1,0 +1,93 @@
+"""A study in plain words, for a steward who should never have to read a hash."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from coprime.cli.output import listed
+
+if TYPE_CHECKING:
+    from coprime.stake import Stake
+    from coprime.studies import Study
+
+
+def privacy(epsilon: float | None) -> str:
+    return "not private" if epsilon is None else f"private at ε = {epsilon:.3g}"
+
+
+def progress(study: "Study") -> Iterator[str]:
+    if study.ending:
+        yield f"Study {study.id[:12]} {study.ending}."
+    elif study.awaiting.startswith("approval"):
+        yield f"It needs {study.awaiting}, whose data it uses."
+        yield f"They can run: coprime study show {study.id[:12]}"
+    else:
+        yield f"It needs {study.awaiting}. Their daemons see to that, if they are running."
+    yield from study.problems
+
+
+def describe(study: "Study", stake: "Stake | None") -> Iterator[str]:
+    sections = {
+        "Request": _request(study),
+        "What is computed": _computation(study),
+        "Your patients": _patients(study, stake) if stake else (),
+        "Progress": progress(study),
+        "Your decision": _decision(study, stake) if stake else (),
+    }
+    yield f"Study {study.id[:12]} ({privacy(study.epsilon)})"
+    for heading, lines in sections.items():
+        if written := [f"  {line}" for line in lines]:
+            yield from ("", heading, *written)
+
+
+def _request(study: "Study") -> Iterator[str]:
+    if study.title:
+        yield f'In the proposer\'s words: "{study.title}"'
+    yield f"{study.recipient} wants a classifier that tells {listed(study.classes)} apart."
+    yield f"The purpose is {study.purpose}. Only {study.recipient} receives the result."
+    yield f"It uses {listed(study.datasets)}."
+
+
+def _computation(study: "Study") -> Iterator[str]:
+    summary = (
+        "a small copy of itself" if study.features == "pixels" else f"{study.features} features"
+    )
+    yield f"Each image is reduced to {summary}, which is sealed before it leaves its hospital."
+    yield f"{listed(study.custodians)} compute on the sealed rows."
+    yield "No one of them can read those rows. Any two of them could, if they worked together."
+    spread = ", and how the features vary together" if study.moments else ""
+    yield f"The result is the number of patients and the average features of each class{spread}."
+    if study.epsilon is None:
+        yield "It is NOT PRIVATE: no noise is added, and it can show who was in the study."
+    else:
+        yield "Noise is added, so that it reveals little about whether any one patient was in it."
+
+
+def _patients(study: "Study", stake: "Stake") -> Iterator[str]:
+    yield f"It uses {stake.images:,} images of {stake.patients:,} of your patients, none held out."
+    if stake.other_classes:
+        yield f"Another {stake.other_classes:,} images are of other classes, and stay out."
+    if study.epsilon is None:
+        yield "It costs no budget. It marks them for good as released without privacy."
+    else:
+        yield (
+            f"It takes the most used of them from ε = {stake.epsilon_before:.2f} to "
+            f"{stake.epsilon_after:.2f}, of a lifetime budget of {stake.lifetime_epsilon:g}."
+        )
+        yield f"Studies like it that the budget covers after it: {stake.studies_left}."
+    if stake.released_exactly:
+        yield f"{stake.released_exactly:,} of them are marked as released without privacy."
+
+
+def _decision(study: "Study", stake: "Stake") -> Iterator[str]:
+    if approval := stake.approval:
+        how = "in advance, " if approval.standing else ""
+        yield f"Approved {how}by {approval.steward} on {approval.time[:10]}."
+        yield f"Ethics reference: {approval.ethics or 'none given'}."
+    elif stake.obstacle:
+        yield f"It cannot be approved. {stake.obstacle}"
+    elif not study.ending:
+        exact = " --allow-exact" if study.epsilon is None else ""
+        command = f"coprime study approve {study.id[:12]} --steward NAME --ethics REF{exact}"
+        yield f"To approve: {command}"
+    if not study.ending:
+        yield f"To refuse: coprime study refuse {study.id[:12]}"

@@ -1,0 +1,84 @@
+"""What a study means for one hospital's patients: what its steward needs in order to decide."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from coprime_ledger.errors import Refused
+from coprime_ledger.state import Study
+from coprime_ml.privacy import epsilon_of, rho_of
+from coprime_ml.spec import FeatureSpec
+from coprime_node.archive.manifest import read_manifest
+from coprime_node.node import Node
+from coprime_node.studies import budget
+from coprime_node.studies.approval import own_datasets
+from coprime_node.studies.signoff import Signoff
+
+
+@dataclass(frozen=True)
+class Approval:
+    steward: str
+    ethics: str
+    time: str
+    standing: bool
+
+
+@dataclass(frozen=True)
+class Stake:
+    """The ε figures are for the patient of this cohort who has the least budget left."""
+
+    patients: int
+    images: int
+    other_classes: int
+    """Training images that stay out because the study lacks their class."""
+    lifetime_epsilon: float
+    epsilon_before: float
+    """Spent or reserved apart from this study."""
+    epsilon_after: float
+    studies_left: int | None
+    """How many more studies at this one's ε the budget covers after it."""
+    released_exactly: int
+    """Patients who have been in a study without privacy."""
+    obstacle: str
+    """Why an approval would be refused, if it would."""
+    approval: Approval | None
+
+
+def stake_in(node: Node, study: Study, spec: FeatureSpec) -> Stake | None:
+    if not (datasets := own_datasets(node, study).values()):
+        return None
+    training = [
+        e for dataset in datasets for e in read_manifest(node, dataset) if e.split == "train"
+    ]
+    used = [entry for entry in training if entry.label in spec.classes]
+    patients, rho = {entry.patient for entry in used}, study.terms.rho
+
+    standings = [s.id for s in node.state.standings.values() if study.id in s.studies]
+    signoffs = {subject: Signoff.find(node, subject) for subject in (*standings, study.id)}
+    approvals = [
+        Approval(
+            s.steward, s.ethics, datetime.fromtimestamp(s.time, UTC).isoformat(), id_ != study.id
+        )
+        for id_, s in signoffs.items()
+        if s
+    ]
+    obstacle = ""
+    if not approvals and study.status == "open":
+        try:
+            budget.require_allowed(node, rho, budget.cohort_of(node, datasets, spec))
+        except Refused as refusal:
+            obstacle = str(refusal)
+
+    spent, lifetime = budget.spent(node), node.home.settings.lifetime_epsilon
+    before = max((spent.get(patient, 0) for patient in patients), default=0) - rho * bool(approvals)
+    return Stake(
+        patients=len(patients),
+        images=len(used),
+        other_classes=len(training) - len(used),
+        lifetime_epsilon=lifetime,
+        epsilon_before=epsilon_of(before),
+        epsilon_after=epsilon_of(before + rho),
+        studies_left=max(0, (rho_of(lifetime) - before - rho) // rho) if rho else None,
+        released_exactly=len(patients & budget.released_exactly(node)),
+        obstacle=obstacle,
+        approval=approvals[0] if approvals else None,
+    )

@@ -1,0 +1,1 @@
+"""Content-addressed storage: a folder, or Kubo in a private swarm."""

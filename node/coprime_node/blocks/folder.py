@@ -1,0 +1,32 @@
+"""The embedded block store."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from coprime_node.blocks.store import MAX_BLOCK, BlockStore, Cid, cid_text
+from coprime_node.disk import write_atomically
+
+
+class FolderStore(BlockStore):
+    """Blocks as files named by their CIDs. `swarm` lists the other members' folders."""
+
+    def __init__(self, folder: Path, swarm: Callable[[], Iterable[Path]] = tuple) -> None:
+        self.folder, self._swarm = folder, swarm
+
+    def has(self, cid: Cid) -> bool:
+        return (self.folder / cid_text(cid)).exists()
+
+    def remove(self, cid: Cid) -> None:
+        (self.folder / cid_text(cid)).unlink(missing_ok=True)
+
+    def _write(self, cid: Cid, block: bytes) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self.folder / cid_text(cid), block)
+
+    def _copies(self, cid: Cid) -> Iterator[bytes]:
+        for folder in dict.fromkeys([self.folder, *self._swarm()]):
+            try:
+                with (folder / cid_text(cid)).open("rb") as file:
+                    yield file.read(MAX_BLOCK + 1)
+            except OSError:
+                continue
