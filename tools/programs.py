@@ -40,5 +40,6 @@ def solc() -> Path:
 if __name__ == "__main__":
     solc()
     require("iverilog", "iverilog")
+    programs.from_conda("docker-compose", "docker-compose")
     programs.kubo()
     programs.anvil()

@@ -113,6 +113,13 @@ class Member:
 
         run(self.home, Path(relay_folder) if relay_folder else None)
 
+    @staticmethod
+    def relay(folder: Location) -> None:
+        """Be the relay of the daemon that fills this folder, until SIGTERM or Ctrl-C."""
+        from coprime_node.flower.relay import run
+
+        run(Path(folder))
+
     def status(self) -> Status:
         findings = tuple(status.findings(self._node))
         return Status(all(f.ok for f in findings), findings, tuple(status.decisions(self._node)))

@@ -112,7 +112,9 @@ class StandingApprovals:
     def _describe(self, found: ledger.Standing) -> Standing:
         state, allowance = self._node.state, found.allowance
         seals = [state.seals[seal] for seal in allowance.seals]
-        spec = read_rows(self._node, seals[0]).spec
+        # The custodians delete a withdrawn dataset's seal, and with it the spec.
+        gone = any(seal.dataset in state.withdrawn for seal in seals)
+        spec = None if gone else read_rows(self._node, seals[0]).spec
         if found.ended or time.time() > allowance.expiry:
             status = f"ended by {found.ended}" if found.ended else "expired"
         else:
@@ -122,8 +124,8 @@ class StandingApprovals:
             status=status,
             owner=state.names([found.owner]),
             datasets=tuple(self._datasets.title(state.dataset(s.dataset, s.number)) for s in seals),
-            features=spec.extractor,
-            classes=spec.classes,
+            features=spec.extractor if spec else "",
+            classes=spec.classes if spec else (),
             custodians=tuple(state.names([member]) for member in seals[0].custodians),
             recipients=tuple(state.names([member]) for member in allowance.recipients),
             purposes=tuple(spelled(p) for p in Purpose if allowance.purposes >> p & 1),

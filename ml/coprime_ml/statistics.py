@@ -119,12 +119,12 @@ class Statistics:
         return (upper + np.triu(upper, 1).T) / SCALE**2
 
 
-def require_capacity(rows: int, noise: float = 0, bound: int = SCALE) -> None:
-    """Refuse a sum over this many rows, of values up to `bound`, if it might wrap around."""
+def require_capacity(patients: int, noise: float = 0, bound: int = SCALE) -> None:
+    """Refuse a sum that might wrap around. One patient adds at most `bound` squared to an entry."""
     room = RING.capacity - int(NOISE_HEADROOM * noise)
-    if OPENED_MULTIPLE * rows * bound**2 > room:
+    if OPENED_MULTIPLE * patients * bound**2 > room:
         raise OverflowError(
-            f"The study has {rows:,} rows, but with its noise the ring has room for "
+            f"The study has up to {patients:,} patients, but with its noise the ring has room for "
             f"{max(room, 0) // (OPENED_MULTIPLE * bound**2):,}."
         )
 

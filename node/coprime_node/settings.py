@@ -89,8 +89,6 @@ class Settings(Record):
     """The most that all private studies together may learn about one patient."""
     address: Place = f"{LOOPBACK}:0"
     """Where the other members' Kubo reaches this one's."""
-    ipfs_api: Place | None = None
-    """A Kubo that something else runs. Without it, the node runs its own."""
     rpc: Url | None = None
     hub: Place | None = None
     """These two replace the consortium file's, for this member."""

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import venv
@@ -14,6 +15,17 @@ def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
     return next(folder.glob("*.whl"))
+
+
+def test_the_images_install_command_gives_a_working_command(tmp_path):
+    (line,) = re.findall(
+        r"^RUN python (.*pip install.*)", (ROOT / "docker/Dockerfile").read_text(), re.M
+    )
+    command = line.replace("/opt/coprime", str(tmp_path)).replace("/source", str(ROOT))
+    subprocess.run(f"{sys.executable} {command}", shell=True, check=True)
+    assert b"matches the RTL" in subprocess.check_output(
+        [tmp_path / "bin/coprime", "node", "selftest"]
+    )
 
 
 def test_the_wheel_holds_the_five_packages_and_nothing_else(wheel):

@@ -18,6 +18,7 @@ from coprime import Examples, Statistics, Unavailable
 from coprime_ml.privacy import rho_of
 from coprime_node.flower import bundle, hub, relay
 from coprime_node.flower.calls import ROUND_PATH, Call, HubClient
+from coprime_node.flower.carrier import Pending
 from coprime_node.flower.certificates import trusting
 from coprime_node.flower.runtime import SuperLink
 from coprime_node.service.status import RUNNING, Running
@@ -228,6 +229,17 @@ def test_two_commands_of_one_member_at_once_lose_no_transaction(real):
     with ThreadPoolExecutor(4) as pool:
         proposed = {study["study"] for study in pool.map(propose, range(4))}
     assert len(proposed & {study.id for study in real.members["researcher"].studies.list()}) == 4
+
+
+def test_a_silent_custodian_holds_up_no_other_round(real):
+    node = real.members["researcher"]._node
+    carry = HubClient(node, node.home.consortium.deployment).carry
+    silent, other = (node.sync().account(name) for name in ("hospital-2", "hospital-3"))
+    with frozen(process(real, f"run {real.homes['hospital-2']}")):
+        with pytest.raises(Pending):
+            carry(b"first", [silent])
+        assert eventually(lambda: carry(b"second", [other])).errors
+    assert eventually(lambda: carry(b"first", [silent])).errors
 
 
 def test_a_stopped_ipfs_is_named_and_started_again(real, folders):

@@ -211,9 +211,9 @@ def test_the_gate_checks_the_rings_capacity(testnet, nodes, datasets, monkeypatc
     request = ready_request(testnet, nodes, approved(testnet, datasets))
     read_rows = gate.read_rows
     monkeypatch.setattr(
-        gate, "read_rows", lambda *a: read_rows(*a).model_copy(update={"rows": 700_000})
+        gate, "read_rows", lambda *a: read_rows(*a).model_copy(update={"patients": 700_000})
     )
-    with pytest.raises(Refused, match="2,100,000 rows"):
+    with pytest.raises(Refused, match="2,100,000 patients"):
         gate.authorise(nodes["hospital-1"], request.study)
 
 

@@ -30,9 +30,6 @@ def init(
     address: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Where others reach this member's Kubo.")
     ] = None,
-    ipfs_api: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Use a Kubo that is already running.")
-    ] = None,
     budget: Annotated[
         float | None, Option(metavar="EPSILON", help="Each patient's lifetime ε. The default is 8.")
     ] = None,
@@ -56,7 +53,6 @@ def init(
         hub=hub,
         confirmations=confirmations,
         address=address,
-        ipfs_api=ipfs_api,
         lifetime_epsilon=budget,
         key_file=key_file,
         monitor_port=monitor_port,
@@ -102,12 +98,12 @@ def run(
 @app.command()
 def relay(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """Run a daemon's SuperNode and executor, as a user that cannot read its home."""
-    from coprime_node.flower.relay import run
+    from coprime.member import Member
     from coprime_node.service import logs
 
     logs.configure()
     with reporting():
-        run(folder)
+        Member.relay(folder)
 
 
 @app.command()

@@ -53,6 +53,7 @@ def propose(
     wait_hours: Annotated[
         float | None, Option(help="How long to wait for a missing custodian. The default is 24.")
     ] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only the study's id.")] = False,
     json: Json = False,
 ) -> None:
     """Propose a blind study. You will receive its model."""
@@ -72,7 +73,8 @@ def propose(
     with acting(home) as member:
         written = read_template(template) if template else {}
         study = member.studies.propose(**given(datasets=()) | written | terms)
-    report(json, _facts(study), [f"Study {study.id[:12]} is proposed.", *briefing.progress(study)])
+    told = [f"Study {study.id[:12]} is proposed.", *briefing.progress(study)]
+    report(json, _facts(study), [study.id] if quiet else told)
 
 
 @app.command("list")

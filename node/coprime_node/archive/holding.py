@@ -46,7 +46,7 @@ def duties(node: Node) -> Iterator[Duty]:
         elif staged and not dataset.awaited:
             yield Duty(id_, "drop the other holders' shares", partial(_unstage, node, dataset))
     for dataset in node.state.datasets.values():
-        if node.me in dataset.awaited:
+        if node.me in dataset.awaited and node.state.is_active(dataset.owner):
             yield Duty(dataset.id, "store its shares", partial(_hold, node, dataset))
 
 

@@ -37,7 +37,7 @@ log = logging.getLogger("coprime_node.flower.hub")
 
 SETTINGS, AUTHORITY, CERTIFICATE, KEY = "hub.json", "authority.pem", "hub.pem", "hub.key"
 CLOCK_SKEW_SECONDS = 300
-ROUNDS_PER_MEMBER = 8
+ROUNDS_PER_MEMBER, ROUNDS_AT_ONCE = 8, 64
 KEEP_ANSWERS_SECONDS = 600
 POLL_SECONDS = 0.5
 
@@ -67,7 +67,7 @@ class Hub:
         self._index = index.Index(Ledger(endpoint(settings.rpc), settings.ledger), database)
         self._fingerprint, self._superlink = settings.ledger.fingerprint, superlink
         self._nodes: dict[Address, tuple[int, bool]] = {}
-        self._worker = ThreadPoolExecutor(1)
+        self._worker = ThreadPoolExecutor(ROUNDS_AT_ONCE)
         self._rounds: dict[tuple[Address, bytes], tuple[Future[Answers], float]] = {}
 
     def follow_ledger(self) -> None:

@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
-from coprime_ledger.errors import BadInput
 from coprime_node.disk import write_atomically
 from coprime_node.flower.apps import SOCKET_VARIABLE
 from coprime_node.flower.runtime import Runtime, answer_next
@@ -45,17 +44,15 @@ def write_folder(folder: Path, hub: str, authority: str, key: bytes) -> None:
 
 
 def run(folder: Path) -> None:
-    if not (folder / SETTINGS).exists():
-        raise BadInput(
-            f"{folder} is not a relay's folder.",
-            hint=f"The daemon fills it: coprime node run --relay-folder {folder}",
-        )
     stop, pause = stop_signal(), 0.0
     os.environ[SOCKET_VARIABLE] = str(folder / SOCKET)
     # A SuperNode ends whenever the hub does not know it: before its admission, or after a restart.
     while not stop.wait(pause):
         started = time.monotonic()
-        _relay(folder, stop)
+        if (folder / SETTINGS).exists():
+            _relay(folder, stop)
+        else:
+            log.info("Waiting for `coprime node run --relay-folder %s` to fill it.", folder)
         pause = 0 if time.monotonic() - started > STEADY_SECONDS else min(pause + 1, LONGEST_PAUSE)
 
 

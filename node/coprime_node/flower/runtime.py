@@ -6,8 +6,9 @@ instead, and never load a bundle's code.
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from flwr.app import Context, Error, Message, RecordDict
@@ -95,7 +96,7 @@ class SuperLink(Runtime):
 
     def __init__(self, address: str, authority: bytes) -> None:
         super().__init__(address, authority)
-        self._control = self.client(ControlHttpClient)
+        self._control, self._turn = self.client(ControlHttpClient), threading.Lock()
 
     def register_only(self, keys: Iterable[bytes]) -> dict[bytes, tuple[int, bool]]:
         """Admit the SuperNodes with these PEM keys and no others. Returns id and online by key."""
@@ -115,21 +116,35 @@ class SuperLink(Runtime):
         return known
 
     def round(self, request: bytes, nodes: Iterable[int], fab: bytes | None = None) -> Answers:
-        """Start a run and be its ServerApp. Flower's task identity is global: one at a time."""
+        """Start a run, and be its ServerApp."""
         config, fab = apps.run_config(request, nodes), fab or bundle()
         submitted = Fab(hash_str=hashlib.sha256(fab).hexdigest(), content=fab)
         start = StartRunRequest(fab=submitted, override_config=user_config_to_proto(config))
-        self._control.StartRun(start)
-        if not (token := self.acquire(TaskType.SERVER_APP)):
-            raise Unavailable("The SuperLink did not start the run.")
-        grid = HttpGrid(self.address, root_certificates=self.authority, token=token)
-        with self.task(token) as client, closing(grid):
-            given = client.PullTaskInput(PullTaskInputRequest())
-            TaskIdentity.task_id, TaskIdentity.run_id = given.task_id, given.run.run_id
-            TaskIdentity.node_id = given.context.node_id
-            grid.set_run(run_from_proto(given.run))
-            context = Context(given.run.run_id, given.context.node_id, {}, RecordDict(), config)
-            return apps.run_round(grid, context)
+        # Flower stamps messages from a global identity, so rounds take turns until theirs are sent.
+        # They wait side by side, and one silent custodian holds up no other study.
+        with ExitStack() as turn:
+            turn.enter_context(self._turn)
+            self._control.StartRun(start)
+            if not (token := self.acquire(TaskType.SERVER_APP)):
+                raise Unavailable("The SuperLink did not start the run.")
+            grid = _Grid(self.address, root_certificates=self.authority, token=token)
+            grid.on_pushed = turn.close
+            with self.task(token) as client, closing(grid):
+                given = client.PullTaskInput(PullTaskInputRequest())
+                TaskIdentity.task_id, TaskIdentity.run_id = given.task_id, given.run.run_id
+                TaskIdentity.node_id = given.context.node_id
+                grid.set_run(run_from_proto(given.run))
+                context = Context(given.run.run_id, given.context.node_id, {}, RecordDict(), config)
+                return apps.run_round(grid, context)
+
+
+class _Grid(HttpGrid):
+    on_pushed: Callable[[], object]
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        pushed = list(super().push_messages(messages))
+        self.on_pushed()
+        return pushed
 
 
 def _refusal(message: Message, reason: str) -> Message:

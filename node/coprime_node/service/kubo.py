@@ -47,8 +47,6 @@ def multiaddress(place: HostPort) -> str:
 
 
 def store_of(home: Home) -> KuboStore:
-    if external := home.settings.ipfs_api:
-        return KuboStore(lambda: multiaddress(HostPort.parse(external)))
     return KuboStore((home.path / REPOSITORY / "api").read_text, _token(home))
 
 
@@ -89,13 +87,11 @@ def start_at(
         if mount["type"] == "flatfs":
             mount["sync"] = True
     write_atomically(repository / "config", json.dumps(config, indent=2).encode())
-    write_atomically(repository / "swarm.key", swarm_key_file(swarm_key))
+    write_atomically(
+        repository / "swarm.key", f"/key/swarm/psk/1.0.0/\n/base16/\n{swarm_key.hex()}\n".encode()
+    )
     (repository / "api").unlink(missing_ok=True)
     supervisor.start("kubo", program, "daemon", **environment)
-
-
-def swarm_key_file(swarm_key: bytes) -> bytes:
-    return f"/key/swarm/psk/1.0.0/\n/base16/\n{swarm_key.hex()}\n".encode()
 
 
 def _token(home: Home) -> str:

@@ -30,7 +30,7 @@ from coprime_node.settings import LOOPBACK, Deployment
 log = logging.getLogger("coprime_node.service.run")
 
 POLL_SECONDS = 0.25
-LONGEST_PAUSE = 15
+LONGEST_PAUSE = 60
 STEP_SECONDS = 15
 """How long a stopping daemon gives the step in hand. Cutting one short is safe."""
 
@@ -56,8 +56,7 @@ def run(path: Path, relay_folder: Path | None = None) -> None:
         running.save(home.path / RUNNING)
         stack.enter_context(serving(monitor(vitals), listener))
 
-        if not settings.ipfs_api:
-            kubo.start(programs, home, deployment.swarm_key)
+        kubo.start(programs, home, deployment.swarm_key)
         if settings.hosts_hub:
             _start_hub(programs, home, deployment, scratch / "hub")
         if settings.role.votes:

@@ -21,15 +21,15 @@ def authorise(node: Node, study_id: bytes) -> Plan:
         need, members = awaited(state, study)
         raise Refused(f"Study {short(study_id)} still needs {need} from {state.names(members)}.")
 
-    plan, rows = Plan.read(node, study), 0
+    plan, patients = Plan.read(node, study), 0
     for seal in (state.seals[seal_id] for seal_id in study.seals.values()):
         sealed = read_rows(node, seal)
         if sealed.spec != plan.document.spec:
             owner = state.names([seal.owner])
             raise Refused(f"{owner} sealed its rows under another feature spec than the study's.")
-        rows += sealed.rows
+        patients += sealed.patients
     try:
-        require_capacity(rows, plan.total_noise)
+        require_capacity(patients, plan.total_noise)
     except OverflowError as error:
         raise Refused(str(error), hint="Propose a study of fewer datasets.") from None
     return plan

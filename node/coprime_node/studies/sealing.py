@@ -26,6 +26,8 @@ class SealedRows(Record):
 
     spec: FeatureSpec
     rows: int = Field(gt=0, le=sharing.padded(MAX_FILES))
+    patients: int = Field(gt=0)
+    """Both counts are rounded up."""
     blocks: tuple[Bytes32, ...]
 
     @property
@@ -95,7 +97,10 @@ def seal(
         check_encoder()
         keys = [new_key() for _ in range(CUSTODIANS)]
         blocks = tuple(map(staged.put, sharing.seal(rows, keys)))
-        document = SealedRows(spec=spec, rows=sharing.padded(len(rows)), blocks=blocks)
+        patients = sharing.padded(len(set(training.patients)))
+        document = SealedRows(
+            spec=spec, rows=sharing.padded(len(rows)), patients=patients, blocks=blocks
+        )
         own = OwnSeal(
             handle=os.urandom(32),
             dataset=dataset.id,
