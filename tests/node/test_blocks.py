@@ -126,4 +126,5 @@ def test_any_k_holders_restore_every_extent(tmp_path_factory, coding, sizes):
     for present in combinations(range(n), k):
         shares = [s if i in present else [bytes(32)] * len(s) for i, s in enumerate(writer.shares)]
         reader = SegmentReader(store, k, shares, list("abcde"[:n]))
-        assert all(reader.read(extent) == data for extent, data in written.items())
+        assert list(reader.read(list(written))) == list(written.values())
+        assert list(reader.read(list(written)[-1:])) == list(written.values())[-1:]

@@ -28,7 +28,8 @@ def restore(
     version = dataset.version
     names = [node.state.members[holder].name for holder in version.holders]
     reader = SegmentReader(node.store, version.threshold, read_shares(node, dataset), names)
-    for entry in sorted(entries, key=lambda entry: entry.extent):
+    ordered = sorted(entries, key=lambda entry: entry.extent)
+    for entry, ciphertext in zip(ordered, reader.read([e.extent for e in ordered]), strict=True):
         key = Tag.FILE.derive(patient_key(node, entry.patient), dataset.id, entry.file)
         context = Tag.FILE.context(dataset.id, entry.file)
-        yield entry, cipher.decrypt(key, reader.read(entry.extent), context, "An archived file")
+        yield entry, cipher.decrypt(key, ciphertext, context, "An archived file")

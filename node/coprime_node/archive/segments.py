@@ -1,17 +1,19 @@
 """A stream of ciphertext, cut into padded segments and Reed-Solomon coded k-of-n."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyeclib.ec_iface import ECDriver
 
 from coprime_ledger.errors import Unavailable
 from coprime_node.blocks.store import MAX_BLOCK, BlockStore, Cid
+from coprime_node.parallel import in_threads
 
 # The coder puts a header of 80 bytes on each share.
 SHARE_BYTES = MAX_BLOCK - 128
 PADDING_BYTES = 1 << 16
+SEGMENTS_IN_FLIGHT = 6
 
 
 class Extent(NamedTuple):
@@ -60,7 +62,7 @@ class SegmentWriter:
 
 
 class SegmentReader:
-    """Reads from any `threshold` holders. It keeps one segment, so read extents in order."""
+    """Reads from any `threshold` holders, with a few segments on their way at a time."""
 
     def __init__(
         self, store: BlockStore, threshold: int, shares: Sequence[Sequence[Cid]], names: list[str]
@@ -68,32 +70,35 @@ class SegmentReader:
         self._store, self._threshold = store, threshold
         self._coder = _coder(threshold, len(shares))
         self._holders = list(zip(names, shares, strict=True))
-        self._number, self._segment = -1, b""
+        self._failed: set[str] = set()
 
-    def read(self, extent: Extent) -> bytes:
-        number, offset, length = extent
-        pieces = []
-        while length:
-            pieces.append(self._load(number)[offset : offset + length])
-            number, offset, length = number + 1, 0, length - len(pieces[-1])
-        return b"".join(pieces)
-
-    def _load(self, number: int) -> bytes:
-        if number != self._number:
-            self._number, self._segment = number, self._coder.decode(self._gather(number))
-        return self._segment
+    def read(self, extents: Sequence[Extent]) -> Iterator[bytes]:
+        """The extents must be in order."""
+        size = self._threshold * SHARE_BYTES
+        spans = [
+            range(first, first - (-(offset + length) // size)) for first, offset, length in extents
+        ]
+        wanted = dict.fromkeys(number for span in spans for number in span)
+        gathered = in_threads(self._gather, wanted, SEGMENTS_IN_FLIGHT)
+        current, segment = -1, b""
+        for span, (_, offset, length) in zip(spans, extents, strict=True):
+            pieces = []
+            for number in span:
+                if number != current:
+                    current, segment = number, self._coder.decode(next(gathered))
+                pieces.append(memoryview(segment)[offset : offset + length])
+                offset, length = 0, length - len(pieces[-1])
+            yield b"".join(pieces)
 
     def _gather(self, number: int) -> list[bytes]:
         found, lost = [], []
-        for holder in list(self._holders):
-            name, held = holder
+        # Asking an absent holder can be slow, so one that has failed is asked last.
+        for name, held in sorted(self._holders, key=lambda holder: holder[0] in self._failed):
             try:
                 found.append(self._store.get(held[number]))
             except Unavailable:
                 lost.append(name)
-                # Asking an absent holder can be slow, so from now on it is asked last.
-                self._holders.remove(holder)
-                self._holders.append(holder)
+                self._failed.add(name)
             if len(found) == self._threshold:
                 return found
         raise Unavailable(

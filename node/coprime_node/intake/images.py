@@ -14,6 +14,7 @@ from coprime_node.intake.render import render_dicom, render_picture
 
 MAX_FILE_BYTES = 2_000_000_000
 HEAD_BYTES = 132
+TRIAL_STEP = 16
 
 
 def suffix(data: bytes) -> str:
@@ -41,7 +42,7 @@ def deidentify(path: Path, patient: str, pseudonyms: Pseudonyms) -> bytes:
         data = path.read_bytes()
         if suffix(data) == "dcm":
             clean = dicom.deidentify(data, patient, pseudonyms)
-            render(clean)
+            render_dicom(dicom.read(io.BytesIO(clean)), TRIAL_STEP)
             return clean
         picture = _open(data)
         # The smallest size at which a JPEG decodes still reads every byte of it.

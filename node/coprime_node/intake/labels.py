@@ -104,6 +104,6 @@ def _row(line: int, cells: list[str], places: dict[str, int], width: int) -> Row
         value.get("file", "").replace("\\", "/"),
         class_name(label[1:] if FORMULA.match(label) and label[0] == "'" else label),
         unicodedata.normalize("NFC", value.get("patient", "")),
-        value.get("split", "").casefold(),
+        unicodedata.normalize("NFKC", value.get("split", "")).casefold().rstrip("."),
         overfull=any(cells[width:]),
     )

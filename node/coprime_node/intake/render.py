@@ -28,12 +28,14 @@ def render_picture(picture: Image.Image) -> Image.Image:
     return picture.convert("L" if picture.mode in ("1", "L") else "RGB")
 
 
-def render_dicom(dataset: Dataset) -> Image.Image:
-    """Of several frames, the middle one."""
+def render_dicom(dataset: Dataset, step: int = 1) -> Image.Image:
+    """Of several frames, the middle one. A `step` skips pixels, for a quick trial."""
     if not any(keyword in dataset for keyword in PIXEL_DATA):
         raise BadInput("It is a DICOM file with no image in it.")
     _require_size(dataset.Columns, dataset.Rows)
-    values = pixel_array(dataset, index=int(dataset.get("NumberOfFrames") or 1) // 2)
+    values = pixel_array(dataset, index=int(dataset.get("NumberOfFrames") or 1) // 2)[
+        ::step, ::step
+    ]
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         values = apply_color_lut(values, dataset)[..., :3]
         return _eight_bits(values, 0, 255 if values.max() <= 255 else SIXTEEN_BITS)
