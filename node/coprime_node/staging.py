@@ -1,4 +1,4 @@
-"""Blocks that a job writes before the database knows of them, and their removal if it never does."""
+"""Blocks that a job writes before the database knows of them, removed if it never does."""
 
 import os
 from collections.abc import Iterator

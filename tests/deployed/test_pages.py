@@ -69,7 +69,7 @@ def test_the_command_reference_lists_every_command_and_option():
 
 @pytest.fixture(scope="module")
 def outsider():
-    """How to run Python as a user who shares only a group with us, or None if that cannot be done."""
+    """How to run Python as a user who shares only a group with us, or None if nobody can."""
     if os.geteuid():
         return None
     path = os.pathsep.join([sysconfig.get_path("purelib"), *map(str, ROOT.iterdir())])

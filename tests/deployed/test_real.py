@@ -1,4 +1,4 @@
-"""One testnet on anvil, Kubo and a SuperLink, and the suite that it shares with the embedded one."""
+"""A testnet on anvil, Kubo and a SuperLink, and the suite that it shares with the embedded one."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Faults: a node killed at every step, a full disk, a wrong encoder, and a home in the wrong hands."""
+"""Faults: a node killed at every step, a full disk, a wrong encoder, and a stolen home."""
 
 import multiprocessing
 import os
