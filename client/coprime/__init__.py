@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from coprime.datasets import Dataset as Dataset
     from coprime.demo.phantoms import write_phantoms as write_phantoms
     from coprime.demo.run import run_demo as run_demo
+    from coprime.intake import check as check
+    from coprime.intake import deidentify as deidentify
     from coprime.member import Member as Member
     from coprime.model import Model as Model
     from coprime.studies import Study as Study
@@ -38,6 +40,8 @@ _MODULES = {
     "Study": "coprime.studies",
     "Testnet": "coprime.testnet",
     "Unavailable": "coprime_ledger.errors",
+    "check": "coprime.intake",
+    "deidentify": "coprime.intake",
     "read_folder": "coprime_node.intake.folder",
     "read_template": "coprime.template",
     "run_demo": "coprime.demo.run",

@@ -1,8 +1,7 @@
 """From what users type to what the node takes, with errors that say what is wrong."""
 
 import getpass
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
 from typing import TypeVar
@@ -12,8 +11,7 @@ from pydantic import ValidationError
 from coprime_ledger.errors import BadInput
 from coprime_ledger.state import State
 from coprime_ledger.terms import CUSTODIANS, Address
-from coprime_ml.spec import FeatureSpec
-from coprime_node.intake.folder import Folder, read_folder
+from coprime_ml.spec import DEFAULT_SLICES, FeatureSpec
 from coprime_node.intake.labels import class_name
 from coprime_node.records import first_problem
 from coprime_node.studies.sealing import seat_custodians
@@ -21,7 +19,6 @@ from coprime_node.studies.signoff import Signoff
 
 MIN_ID_DIGITS = 8
 
-Location = str | os.PathLike[str]
 E = TypeVar("E", bound=Enum)
 
 
@@ -36,13 +33,24 @@ def checked() -> Iterator[None]:
         raise BadInput(str(error)) from None
 
 
-def as_folder(folder: Folder | Location) -> Folder:
-    return folder if isinstance(folder, Folder) else read_folder(folder)
-
-
-def feature_spec(features: str, classes: Iterable[str]) -> FeatureSpec:
+def feature_spec(
+    features: str, classes: Iterable[str], slices: int = DEFAULT_SLICES
+) -> FeatureSpec:
     with checked():
-        return FeatureSpec.of(features.strip().lower(), map(class_name, classes))
+        return FeatureSpec.of(features.strip().lower(), map(class_name, classes), slices)
+
+
+def renaming(
+    class_map: Mapping[str, str] | None, classes: Collection[str] | None
+) -> dict[str, str]:
+    """Spell a map of class names. With `classes`, it must map onto those."""
+    renames = {class_name(own): class_name(wanted) for own, wanted in (class_map or {}).items()}
+    if classes is not None and (strange := sorted(set(renames.values()) - set(classes))):
+        raise BadInput(
+            f"There is no class {', '.join(strange)} to map onto.",
+            hint=f"Choose from {', '.join(classes)}.",
+        )
+    return renames
 
 
 def custodians_named(state: State, names: Sequence[str] | None) -> tuple[Address, ...]:

@@ -26,9 +26,9 @@ def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]]) -> int:
             name = f"{entry.patient}/{entry.file.hex()[:24]}.{suffix(data)}"
             (partial / entry.patient).mkdir(exist_ok=True)
             (partial / name).write_bytes(data)
-            rows.append((name, as_text(entry.label), entry.patient, entry.split))
+            rows.append((name, as_text(entry.label), entry.patient, entry.split, entry.hold))
         with (partial / LABELS).open("w", encoding="utf-8", newline="") as labels:
-            csv.writer(labels).writerows([("file", "label", "patient", "split"), *rows])
+            csv.writer(labels).writerows([("file", "label", "patient", "split", "held"), *rows])
         partial.replace(out)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -1,27 +1,32 @@
 """`member.datasets`: archive a folder, get it back, and seal it for studies."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from coprime._arguments import Location, as_folder, custodians_named, feature_spec, matching
+from coprime._arguments import custodians_named, feature_spec, matching, renaming
 from coprime._export import write_folder
 from coprime._waiting import Advance, custody_lacks, wait
 from coprime_ledger import state as ledger
-from coprime_ledger.errors import BadInput, CoprimeError
+from coprime_ledger.errors import BadInput, CoprimeError, Refused, Unavailable
+from coprime_ledger.terms import Role
 from coprime_ml.rows import Examples
-from coprime_ml.spec import FeatureSpec
-from coprime_node.archive import adding, files, holding, manifest, patients
-from coprime_node.intake.folder import Folder, Problem
-from coprime_node.intake.labels import Split
+from coprime_ml.spec import DEFAULT_SLICES
+from coprime_node.archive import adding, draft, files, holding, inbox, manifest, patients
+from coprime_node.disk import Location
+from coprime_node.intake.batch import cleaned_sources
+from coprime_node.intake.folder import Folder, as_folder
+from coprime_node.intake.labels import Problem, Split
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
+from coprime_node.settings import LOOPBACK, HostPort
 from coprime_node.studies import sealing
-from coprime_node.studies.examples import examples
+from coprime_node.studies.examples import Selection, examples
 
 DEFAULT_FEATURES = "resnet18"
+DICOM_PORT = 11112
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,12 @@ class Details:
     patients: int
     held_out_patients: int
     classes: Mapping[str, int]
+    """The images that a study can use."""
+    held: Mapping[str, int]
+    """The files that await a steward, by class."""
+    unlabelled: int
+    unreviewed: int
+    """The pictures that a study can use, and that need a release before a grant."""
     seals: tuple[Sealed, ...]
 
 
@@ -70,6 +81,8 @@ class Added:
     images: int
     patients: int
     new: int
+    held: int
+    unlabelled: int
     problems: tuple[Problem, ...]
 
 
@@ -98,9 +111,49 @@ class Datasets:
         Adding to a name again, or with no name from the same folder, makes a new version that has
         the earlier files too. Every member can see the name.
         """
-        node = self._node
-        added = adding.add(node, as_folder(folder), name, progress)
-        key = added.dataset, added.number
+        return self.stored(adding.add(self._node, as_folder(folder), name, progress))
+
+    def label(
+        self, dataset: Reference, labels: Location | None = None, *, progress: Progress = silent
+    ) -> Added:
+        """Archive the images that were pushed to a dataset, and give or correct labels."""
+        pushed = isinstance(dataset, str) and dataset in inbox.waiting(self._node)
+        name = str(dataset) if pushed else self.current_name(self.own(dataset))
+        return self.stored(
+            adding.label(self._node, name, Path(labels) if labels else None, progress)
+        )
+
+    def listen(
+        self,
+        name: str,
+        *,
+        callers: Sequence[str],
+        title: str = "COPRIME",
+        host: str = LOOPBACK,
+        port: int = DICOM_PORT,
+        certificate: Location | None = None,
+        key: Location | None = None,
+        caller_authority: Location | None = None,
+    ) -> AbstractContextManager[int]:
+        """Take DICOM pushes into a dataset's inbox during a `with` block, which gets the port."""
+        from coprime_node.service.listener import Tls, listening
+
+        if isinstance(callers, str) or not callers:
+            raise BadInput("Give a list of the AE titles that may call.")
+        if bool(certificate) != bool(key) or (caller_authority and not key):
+            raise BadInput("TLS needs both a certificate and its key.")
+        if self._node.home.settings.role is not Role.HOSPITAL:
+            raise Refused("Only a hospital has datasets.")
+        authority = Path(caller_authority) if caller_authority else None
+        tls = Tls(Path(certificate), Path(key), authority) if certificate and key else None
+        # A PACS should not have to wait for the chain, and the last state read is good enough.
+        with suppress(Unavailable):
+            self._node.sync()
+        dataset, _ = draft.named(self._node, name)
+        return listening(self._node.home.path, dataset, title, callers, HostPort(host, port), tls)
+
+    def stored(self, added: adding.Added) -> Added:
+        node, key = self._node, (added.dataset, added.number)
 
         def pending(state: ledger.State) -> str:
             if key not in state.datasets:
@@ -111,10 +164,10 @@ class Datasets:
         wait(node, self._advance, pending, added.dataset)
         # One more pass, in which the owner lets go of the other holders' shares.
         self._advance("", 0)
-        dataset = node.state.dataset(*key)
-        entries = manifest.read_manifest(node, dataset)
-        count = len({entry.patient for entry in entries})
-        return Added(self._describe(dataset), len(entries), count, added.new, added.problems)
+        described = self._describe(node.state.dataset(*key))
+        own = self.details(described)
+        counts = own.images, own.patients, added.new, sum(own.held.values()), own.unlabelled
+        return Added(described, *counts, added.problems)
 
     def list(self) -> tuple[Dataset, ...]:
         """The latest version of every dataset whose card can be reached."""
@@ -129,13 +182,16 @@ class Datasets:
 
     def details(self, dataset: Reference) -> Details:
         node, own = self._node, self.own(dataset)
-        entries = manifest.read_manifest(node, own)
+        entries = manifest.read_manifest(node, own).entries
         splits = {entry.patient: entry.split for entry in entries}
         return Details(
             images=len(entries),
             patients=len(splits),
             held_out_patients=Counter(splits.values())["test"],
-            classes=dict(sorted(Counter(entry.label for entry in entries).items())),
+            classes=_by_class(entry for entry in entries if entry.usable),
+            held=_by_class(entry for entry in entries if entry.hold),
+            unlabelled=sum(not entry.label for entry in entries),
+            unreviewed=sum(not (entry.cleared or entry.hold) for entry in entries),
             seals=tuple(self._sealed(s) for _, s in sealing.own_seals(node) if s.dataset == own.id),
         )
 
@@ -144,7 +200,9 @@ class Datasets:
         own = self.own(dataset)
 
         def restored() -> Iterator[tuple[manifest.Entry, bytes]]:
-            for file in files.restore(self._node, own, manifest.read_manifest(self._node, own)):
+            for file in files.restore(
+                self._node, own, manifest.read_manifest(self._node, own).entries
+            ):
                 yield file
                 progress(1)
 
@@ -159,15 +217,17 @@ class Datasets:
     def files(self, dataset: Reference) -> Iterator[File]:
         """Restore this hospital's files from any sufficient set of holders."""
         own = self.own(dataset)
-        for entry, data in files.restore(self._node, own, manifest.read_manifest(self._node, own)):
+        for entry, data in files.restore(
+            self._node, own, manifest.read_manifest(self._node, own).entries
+        ):
             yield File(entry.patient, entry.label, data)
 
     def preview(self, folder: Folder | Location) -> Iterator[File]:
         """Yield the files that `add` would archive, straight from the folder."""
         names = patients.pseudonyms(self._node)
-        for source, data in adding.deidentified(self._node, as_folder(folder)):
-            if isinstance(data, bytes):
-                yield File(names.patient(source.patient), source.label, data)
+        for source, cleaned in cleaned_sources(as_folder(folder), names):
+            if not isinstance(cleaned, Problem):
+                yield File(names.patient(source.patient), source.label, cleaned.data)
 
     def shares(self, dataset: Reference) -> Iterator[bytes]:
         """Yield what this member holds of a dataset: one share of each segment."""
@@ -179,13 +239,17 @@ class Datasets:
         *,
         features: str = DEFAULT_FEATURES,
         classes: Sequence[str] | None = None,
+        class_map: Mapping[str, str] | None = None,
+        slices: int = DEFAULT_SLICES,
         custodians: Sequence[str] | None = None,
         progress: Progress = silent,
     ) -> Sealed:
         """Seal the training rows, and return once the custodians have their keys."""
         node, own = self._node, self.own(dataset)
         chosen = custodians_named(node.state, custodians)
-        seal = sealing.seal(node, own, self.spec([own], features, classes), chosen, progress)
+        seal = sealing.seal(
+            node, own, self.selection([own], features, classes, class_map, slices), chosen, progress
+        )
         wait(node, self._advance, lambda state: custody_lacks(state, seal), seal)
         return self._sealed(dict(sealing.own_seals(node))[seal])
 
@@ -196,13 +260,21 @@ class Datasets:
         *,
         features: str = DEFAULT_FEATURES,
         classes: Sequence[str] | None = None,
+        class_map: Mapping[str, str] | None = None,
+        slices: int = DEFAULT_SLICES,
         progress: Progress = silent,
     ) -> Examples:
         """This hospital's features in plaintext, for training or evaluating at home."""
         if split not in ("train", "test"):
             raise BadInput(f"The split is {split!r}.", hint="Choose train or test.")
         own = self.own(dataset)
-        return examples(self._node, own, self.spec([own], features, classes), split, progress)
+        return examples(
+            self._node,
+            own,
+            self.selection([own], features, classes, class_map, slices),
+            split,
+            progress,
+        )
 
     def find(self, dataset: Reference) -> ledger.Dataset:
         """The ledger's record of a dataset."""
@@ -226,7 +298,8 @@ class Datasets:
 
     def _sealed(self, seal: sealing.OwnSeal) -> Sealed:
         names = tuple(self._node.state.names([custodian]) for custodian in seal.custodians)
-        return Sealed(seal.number, seal.spec.extractor, seal.spec.classes, names)
+        spec = seal.selection.spec
+        return Sealed(seal.number, spec.extractor, spec.classes, names)
 
     def _names(self, dataset: ledger.Dataset) -> Sequence[str]:
         try:
@@ -240,11 +313,24 @@ class Datasets:
         found = self.find(dataset)
         return self._node.own_dataset(found.id, found.number)
 
-    def spec(
-        self, datasets: Sequence[ledger.Dataset], features: str, classes: Sequence[str] | None
-    ) -> FeatureSpec:
+    def selection(
+        self,
+        datasets: Sequence[ledger.Dataset],
+        features: str,
+        classes: Sequence[str] | None,
+        class_map: Mapping[str, str] | None,
+        slices: int,
+    ) -> Selection:
         """With no classes given, it has all that the datasets have, in alphabetical order."""
-        return feature_spec(features, classes or self.labels(datasets))
+        renames = renaming(class_map, None)
+        own = sorted({renames.get(label, label) for label in self.labels(datasets)})
+        spec = feature_spec(features, classes or own, slices)
+        return Selection(spec=spec, renames=renaming(class_map, spec.classes))
+
+    def current_name(self, dataset: ledger.Dataset) -> str:
+        if dataset.id in self._node.state.withdrawn:
+            raise Refused("The dataset has been withdrawn, so it gets no new version.")
+        return manifest.read_card(self._node, dataset).name
 
     def labels(self, datasets: Sequence[ledger.Dataset]) -> Sequence[str]:
         cards = (manifest.read_card(self._node, dataset) for dataset in datasets)
@@ -264,3 +350,7 @@ class Datasets:
             stored=not dataset.awaited,
             withdrawn=dataset.id in self._node.state.withdrawn,
         )
+
+
+def _by_class(entries: Iterable[manifest.Entry]) -> dict[str, int]:
+    return dict(sorted(Counter(entry.label or "(no label)" for entry in entries).items()))

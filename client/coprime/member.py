@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from coprime._arguments import Location, checked, chosen
+from coprime._arguments import checked, chosen
 from coprime._waiting import Advance, Patience
 from coprime.datasets import Datasets
 from coprime.members import Members
+from coprime.review import Reviewer
 from coprime.standing import StandingApprovals
 from coprime.studies import Studies
 from coprime_ledger.errors import BadInput
 from coprime_ledger.ledger import Ledger
 from coprime_ledger.terms import Role
 from coprime_node import connect
+from coprime_node.disk import Location
 from coprime_node.home import CONSORTIUM
 from coprime_node.node import Node, check_encoder
 from coprime_node.service import status
@@ -45,6 +47,7 @@ class Member:
         self.members = Members(node)
         self.datasets = Datasets(node, advance)
         self.studies = Studies(node, advance, self.datasets)
+        self.review = Reviewer(node, self.datasets)
         self.standing = StandingApprovals(node, advance, self.datasets)
 
     @classmethod

@@ -7,14 +7,14 @@ from typing import Self
 
 import safetensors.numpy
 
-from coprime._arguments import Location, checked
+from coprime._arguments import checked
 from coprime_ledger.errors import BadInput
 from coprime_ml.discriminant import Discriminant, solve
 from coprime_ml.metrics import Metrics, measure
 from coprime_ml.rows import Examples
 from coprime_ml.spec import FeatureSpec
 from coprime_ml.statistics import Statistics
-from coprime_node.disk import write_atomically
+from coprime_node.disk import Location, write_atomically
 
 
 @dataclass(frozen=True, eq=False)

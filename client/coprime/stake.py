@@ -1,16 +1,18 @@
 """What a study means for one hospital's patients: what its steward needs in order to decide."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from coprime_ledger.errors import Refused
 from coprime_ledger.state import Study
 from coprime_ml.privacy import epsilon_of, rho_of
-from coprime_ml.spec import FeatureSpec
 from coprime_node.archive.manifest import read_manifest
 from coprime_node.node import Node
 from coprime_node.studies import budget
 from coprime_node.studies.approval import own_datasets
+from coprime_node.studies.examples import Selection
 from coprime_node.studies.signoff import Signoff
 
 
@@ -28,8 +30,9 @@ class Stake:
 
     patients: int
     images: int
-    other_classes: int
+    other_classes: Mapping[str, int]
     """Training images that stay out because the study lacks their class."""
+    held: int
     lifetime_epsilon: float
     epsilon_before: float
     """Spent or reserved apart from this study."""
@@ -43,13 +46,15 @@ class Stake:
     approval: Approval | None
 
 
-def stake_in(node: Node, study: Study, spec: FeatureSpec) -> Stake | None:
+def stake_in(node: Node, study: Study, selection: Selection) -> Stake | None:
     if not (datasets := own_datasets(node, study).values()):
         return None
-    training = [
-        e for dataset in datasets for e in read_manifest(node, dataset) if e.split == "train"
-    ]
-    used = [entry for entry in training if entry.label in spec.classes]
+    entries = [entry for dataset in datasets for entry in read_manifest(node, dataset).entries]
+    used = selection.cohort(entries, "train")
+    files = {entry.file for entry in used}
+    others = Counter(
+        e.label for e in entries if e.usable and e.split == "train" and e.file not in files
+    )
     patients, rho = {entry.patient for entry in used}, study.terms.rho
 
     standings = [s.id for s in node.state.standings.values() if study.id in s.studies]
@@ -64,7 +69,7 @@ def stake_in(node: Node, study: Study, spec: FeatureSpec) -> Stake | None:
     obstacle = ""
     if not approvals and study.status == "open":
         try:
-            budget.require_allowed(node, rho, budget.cohort_of(node, datasets, spec))
+            budget.require_allowed(node, rho, budget.cohort_of(node, datasets, selection))
         except Refused as refusal:
             obstacle = str(refusal)
 
@@ -73,7 +78,8 @@ def stake_in(node: Node, study: Study, spec: FeatureSpec) -> Stake | None:
     return Stake(
         patients=len(patients),
         images=len(used),
-        other_classes=len(training) - len(used),
+        other_classes=dict(sorted(others.items())),
+        held=sum(bool(entry.hold) for entry in entries),
         lifetime_epsilon=lifetime,
         epsilon_before=epsilon_of(before),
         epsilon_after=epsilon_of(before + rho),

@@ -1,7 +1,7 @@
 """`member.standing`: approve private studies in advance, so that they run while you are offline."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,6 +12,7 @@ from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput
 from coprime_ledger.terms import Allowance, Purpose
 from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
+from coprime_ml.spec import DEFAULT_SLICES
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
 from coprime_node.studies import standing
@@ -55,6 +56,8 @@ class StandingApprovals:
         days: float = DEFAULT_DAYS,
         features: str = DEFAULT_FEATURES,
         classes: Sequence[str] | None = None,
+        class_map: Mapping[str, str] | None = None,
+        slices: int = DEFAULT_SLICES,
         custodians: Sequence[str] | None = None,
         steward: str | None = None,
         ethics: str = "",
@@ -81,9 +84,9 @@ class StandingApprovals:
             expiry=int(time.time() + days * 24 * 3600),
             commitment=record.commitment,
         )
-        spec = self._datasets.spec(own, features, classes)
+        selection = self._datasets.selection(own, features, classes, class_map, slices)
         keepers = custodians_named(node.state, custodians)
-        id_ = standing.give(node, own, spec, keepers, allowance, record, progress)
+        id_ = standing.give(node, own, selection, keepers, allowance, record, progress)
 
         def pending(state: ledger.State) -> str:
             if id_ not in state.standings:

@@ -1,10 +1,10 @@
 """`member.studies`: propose a study, decide on it, and get its model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from coprime._arguments import checked, chosen, custodians_named, one_of, signoff, spelled
+from coprime._arguments import checked, chosen, custodians_named, one_of, renaming, signoff, spelled
 from coprime._waiting import Advance, wait
 from coprime.datasets import DEFAULT_FEATURES, Datasets, Reference
 from coprime.model import Model
@@ -13,11 +13,14 @@ from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
 from coprime_ledger.terms import Purpose, short
 from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
+from coprime_ml.spec import DEFAULT_SLICES
 from coprime_node.daemon import problems
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
 from coprime_node.studies import approval, recipient
+from coprime_node.studies.examples import Selection
 from coprime_node.studies.plan import Plan, StudyDocument, awaited, ending, require_open
+from coprime_node.studies.sealing import own_seals
 
 DEFAULT_WAIT_HOURS = 24.0
 
@@ -37,6 +40,9 @@ class Study:
     """Any two of them could read the sealed rows together."""
     features: str
     classes: tuple[str, ...]
+    unlisted_classes: tuple[str, ...]
+    """Classes that no dataset has under that name: a slip, or for the owners to map."""
+    slices: int
     moments: bool
     """Whether second moments are opened, beside the class counts and class sums."""
     purpose: str
@@ -60,6 +66,7 @@ class Studies:
         title: str = "",
         features: str = DEFAULT_FEATURES,
         classes: Sequence[str] | None = None,
+        slices: int = DEFAULT_SLICES,
         custodians: Sequence[str] | None = None,
         privacy: str = "private",
         epsilon: float | None = None,
@@ -76,13 +83,7 @@ class Studies:
         if isinstance(datasets, str) or not datasets:
             raise BadInput("A study needs a list of one or more datasets.")
         found = [self._datasets.find(dataset) for dataset in datasets]
-        labels = self._datasets.labels(found)
-        spec = self._datasets.spec(found, features, classes or labels)
-        if unknown := [name for name in spec.classes if name not in labels]:
-            raise BadInput(
-                f"No dataset has the class {', '.join(unknown)}.",
-                hint=f"They have {', '.join(labels)}.",
-            )
+        spec = self._datasets.selection(found, features, classes, None, slices).spec
         with checked():
             rho = 0 if exact else rho_of(DEFAULT_EPSILON if epsilon is None else epsilon)
             # Under noise, second moments cost more than they add.
@@ -103,10 +104,12 @@ class Studies:
     def show(self, study: Study | str) -> Study:
         return self._describe(self._find(study))
 
-    def stake(self, study: Study | str) -> Stake | None:
+    def stake(
+        self, study: Study | str, *, class_map: Mapping[str, str] | None = None
+    ) -> Stake | None:
         """What the study means for this hospital's patients. None if it uses none of them."""
         found = self._find(study)
-        return stake_in(self._node, found, Plan.read(self._node, found).document.spec)
+        return stake_in(self._node, found, self._selection(found, class_map))
 
     def approve(
         self,
@@ -115,11 +118,13 @@ class Studies:
         steward: str | None = None,
         ethics: str = "",
         allow_exact: bool = False,
+        class_map: Mapping[str, str] | None = None,
         progress: Progress = silent,
     ) -> Study:
         """Seal what the study needs, charge the patients' budget, and approve on the ledger."""
         node, id_ = self._node, self._find(study).id
-        approval.approve(node, id_, allow_exact, signoff(steward, ethics), progress)
+        selection = self._selection(node.state.study(id_), class_map)
+        approval.approve(node, id_, allow_exact, selection, signoff(steward, ethics), progress)
 
         def pending(state: ledger.State) -> str:
             if found := state.studies.get(id_):
@@ -160,6 +165,14 @@ class Studies:
         plan, statistics, head = recipient.result(self._node, self._find(study))
         return Model(plan.document.spec, statistics, head, _epsilon(found), found.id.hex())
 
+    def _selection(self, study: ledger.Study, class_map: Mapping[str, str] | None) -> Selection:
+        """As this hospital approved it, or as it would with this map."""
+        for id_, seal in own_seals(self._node):
+            if id_ in study.seals.values():
+                return seal.selection
+        spec = Plan.read(self._node, study).document.spec
+        return Selection(spec=spec, renames=renaming(class_map, spec.classes))
+
     def _find(self, study: Study | str) -> ledger.Study:
         studies = self._node.sync().studies
         return studies[one_of(studies, study.id if isinstance(study, Study) else study, "study")]
@@ -167,17 +180,22 @@ class Studies:
     def _describe(self, study: ledger.Study) -> Study:
         node, state, terms = self._node, self._node.state, study.terms
         document = Plan.read(node, study).document
-        versions = zip(terms.datasets, terms.versions, strict=True)
+        datasets = [state.dataset(*v) for v in zip(terms.datasets, terms.versions, strict=True)]
+        labels: Sequence[str] = document.spec.classes
+        with suppress(CoprimeError):
+            labels = self._datasets.labels(datasets)
         return Study(
             id=study.id.hex(),
             title=document.title,
             status=study.status,
             recipient=state.names([study.recipient]),
             owners=tuple(state.names([owner]) for owner in dict.fromkeys(study.owners)),
-            datasets=tuple(self._datasets.title(state.dataset(*version)) for version in versions),
+            datasets=tuple(map(self._datasets.title, datasets)),
             custodians=tuple(state.names([member]) for member in terms.custodians),
             features=document.spec.extractor,
             classes=document.spec.classes,
+            unlisted_classes=tuple(name for name in document.spec.classes if name not in labels),
+            slices=document.spec.slices,
             moments=document.moments,
             purpose=spelled(Purpose(terms.purpose)),
             epsilon=_epsilon(study),

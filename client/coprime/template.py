@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from coprime._arguments import Location
 from coprime_ledger.errors import BadInput
+from coprime_node.disk import Location
 from coprime_node.records import MAX_FILE, first_problem
 
 
@@ -18,6 +18,7 @@ class _Template(BaseModel):
     datasets: list[str] = []
     features: str = ""
     classes: list[str] = []
+    slices: int = 0
     custodians: list[str] = []
     privacy: str = ""
     epsilon: float = 0

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self
 
-from coprime._arguments import Location
 from coprime.member import Member
 from coprime_ledger.errors import BadInput
 from coprime_ledger.ledger import Ledger
+from coprime_node.disk import Location
 from coprime_node.testnet import embedded, layout
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+DEFAULT_SLICES, MAX_SLICES = 5, 64
 MAX_CLASSES = 256
 MAX_CLASS_NAME = 100
 
@@ -49,13 +50,21 @@ class FeatureSpec(BaseModel):
     extractor: str
     side: int
     weights: str
+    slices: int = Field(default=DEFAULT_SLICES, ge=1, le=MAX_SLICES)
+    """A file with more frames than this gives the middle ones of this many equal parts."""
     classes: tuple[Annotated[str, Field(min_length=1, max_length=MAX_CLASS_NAME)], ...]
 
     @classmethod
-    def of(cls, name: str, classes: Iterable[str]) -> Self:
+    def of(cls, name: str, classes: Iterable[str], slices: int = DEFAULT_SLICES) -> Self:
         """Return the spec for a named extractor. Classes keep the order that they are given in."""
         chosen = extractor(name)
-        return cls(extractor=name, side=chosen.side, weights=chosen.weights, classes=tuple(classes))
+        return cls(
+            extractor=name,
+            side=chosen.side,
+            weights=chosen.weights,
+            slices=slices,
+            classes=tuple(classes),
+        )
 
     @property
     def dimension(self) -> int:

@@ -26,6 +26,7 @@ CREATE TABLE versions (
 ) STRICT;
 -- The staging journals whose blocks a version or a seal now refers to.
 CREATE TABLE kept (token BLOB PRIMARY KEY) STRICT;
+CREATE TABLE inbox (file BLOB PRIMARY KEY, dataset BLOB NOT NULL, record BLOB NOT NULL) STRICT;
 CREATE TABLE features (
     file BLOB NOT NULL, extractor TEXT NOT NULL, ciphertext BLOB NOT NULL,
     PRIMARY KEY (file, extractor)

@@ -4,6 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
+Location = str | os.PathLike[str]
+
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     """The file is on the disk when this returns."""

@@ -17,16 +17,11 @@ from platformdirs import user_config_path
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.terms import Card
 from coprime_node import database
-from coprime_node.crypto.cipher import new_key
-from coprime_node.records import Bytes32, Record
+from coprime_node.key_file import KeyFile, ensure_key
 from coprime_node.settings import ConsortiumFile, Settings
 from coprime_node.vault import Vault
 
 SETTINGS, CONSORTIUM, DATABASE, BLOCKS = "node.json", "consortium.json", "node.db", "blocks"
-
-
-class KeyFile(Record):
-    key: Bytes32
 
 
 @dataclass(frozen=True)
@@ -74,11 +69,7 @@ class Home:
         key_file = Path(os.path.normpath(path.resolve() / settings.key_file))
         if key_file.is_relative_to(path.resolve()):
             raise BadInput("The key file must be outside the home, or it would protect nothing.")
-        if key_file.exists():
-            KeyFile.load(key_file)
-        else:
-            key_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            KeyFile(key=new_key()).save(key_file)
+        ensure_key(key_file)
         path.mkdir(parents=True, exist_ok=True)
         path.chmod(0o700)
         database.create(path / DATABASE)

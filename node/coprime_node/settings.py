@@ -51,6 +51,14 @@ def _url(text: str) -> str:
     return text
 
 
+def _private_rule(text: str) -> str:
+    # Imported here, since a relay reads settings too and has no use for pydicom.
+    from coprime_node.intake.profile import private_rule
+
+    private_rule(text)
+    return text
+
+
 def _name(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9-]{1,32}", text):
         raise ValueError("It must be 1 to 32 lower-case letters, digits and hyphens.")
@@ -95,4 +103,6 @@ class Settings(Record):
     hosts_hub: bool = False
     hub_names: tuple[Annotated[str, Field(pattern=r"^[a-z0-9.-]{1,253}$")], ...] = ()
     """More names for the hub's certificate, beside the one in the consortium file."""
+    keep_private: tuple[Annotated[str, AfterValidator(_private_rule)], ...] = ()
+    """Private DICOM attributes that survive de-identification, each as GROUP,CREATOR,ELEMENT."""
     monitor_port: int = Field(default=DEFAULT_MONITOR_PORT, ge=0, le=65535)

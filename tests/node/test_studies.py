@@ -90,6 +90,26 @@ def test_the_studys_class_list_rules_when_a_hospital_lacks_a_class(testnet, scan
         model.evaluate(pooled(testnet, datasets[1:]))
 
 
+def test_a_hospital_maps_its_class_names_onto_the_studys(testnet, scans):
+    owner, names = testnet.hospitals[0], {"clear": "Unauffällig", "lesion": "herd"}
+    folder = trainees(scans, 0, 20)
+    own = replace(
+        folder, sources=tuple(replace(s, label=names[s.label].lower()) for s in folder.sources)
+    )
+    dataset = owner.datasets.add(own, "heads").dataset
+    study = propose(testnet, [dataset], privacy="exact", classes=["clear", "lesion"])
+    assert study.unlisted_classes == ("clear", "lesion")
+    assert set(owner.studies.stake(study).other_classes) == {"unauffällig", "herd"}
+    with pytest.raises(Refused, match="--map"):
+        owner.studies.approve(study, allow_exact=True)
+    with pytest.raises(BadInput, match="no class lesoin"):
+        owner.studies.approve(study, allow_exact=True, class_map={"herd": "lesoin"})
+    owner.studies.approve(study, allow_exact=True, class_map={v: k for k, v in names.items()})
+    assert owner.studies.stake(study).patients == 20
+    expected = pooled(testnet, [owner.datasets.add(folder, "same").dataset])
+    assert testnet.researcher.studies.result(study).statistics == Statistics.of_rows(expected)
+
+
 def test_an_owner_who_is_no_custodian_can_go_offline_once_it_has_sealed(tmp_path, scans):
     with coprime.Testnet.create(tmp_path / "net", hospitals=2, trustees=2) as testnet:
         owner, custodians = testnet.hospitals[0], ["trustee-2", "hospital-2", "trustee-1"]
@@ -301,7 +321,7 @@ def test_one_time_keys_are_gone_from_the_disk_after_use(testnet, nodes, datasets
         ({"privacy": "exact", "epsilon": 4}, "no ε"),
         ({"purpose": "fun"}, "public-health"),
         ({"classes": ["clear"]}, "from 2"),
-        ({"classes": ["clear", "lesoin"]}, "class lesoin"),
+        ({"slices": 0}, "slices"),
         ({"custodians": ["hospital-1", "hospital-2"]}, "3 different"),
         ({"custodians": ["hospital-1", "hospital-2", "researcher"]}, "not researcher"),
         ({"custodians": ["hospital-1", "hospital-2", "nobody"]}, "No member"),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from coprime.cli import dataset, member, node, standing, study, testnet
+from coprime.cli import dataset, intake, member, node, standing, study, testnet
 from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
@@ -13,6 +13,8 @@ app = group("Hospitals archive medical images and train classifiers together, on
 for module in testnet, node, member, dataset, study:
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 study.app.add_typer(standing.app, name="standing")
+app.command()(intake.check)
+app.command()(intake.deid)
 
 
 def _print_version(asked: bool) -> None:
@@ -37,7 +39,7 @@ def demo(
         Path | None,
         typer.Option(
             metavar="DIR",
-            help="DICOM, PNG or JPEG files, with a labels.csv. Without it, synthetic phantoms.",
+            help="A folder of labelled images. Without it, synthetic phantoms.",
         ),
     ] = None,
     features: Annotated[

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from coprime.cli.output import listed
+from coprime.cli.output import counted, listed
 
 if TYPE_CHECKING:
     from coprime.stake import Stake
@@ -22,6 +22,8 @@ def progress(study: "Study") -> Iterator[str]:
         yield f"They can run: coprime study show {study.id[:12]}"
     else:
         yield f"It needs {study.awaiting}. Their daemons see to that, if they are running."
+    if study.unlisted_classes and study.awaiting.startswith("approval"):
+        yield f"No dataset lists {listed(study.unlisted_classes)}. Owners can map onto that."
     yield from study.problems
 
 
@@ -65,7 +67,10 @@ def _computation(study: "Study") -> Iterator[str]:
 def _patients(study: "Study", stake: "Stake") -> Iterator[str]:
     yield f"It uses {stake.images:,} images of {stake.patients:,} of your patients, none held out."
     if stake.other_classes:
-        yield f"Another {stake.other_classes:,} images are of other classes, and stay out."
+        yield f"Images of other classes stay out: {counted(stake.other_classes)}."
+        yield "If one of those is the study's class by another name, add --map YOURS=THEIRS."
+    if stake.held:
+        yield f"{stake.held:,} files are held for review, and stay out."
     if study.epsilon is None:
         yield "It costs no budget. It marks them for good as released without privacy."
     else:

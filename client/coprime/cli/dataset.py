@@ -1,27 +1,36 @@
 """`coprime dataset`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from coprime.cli.options import (
     TIMEOUT,
     Classes,
+    ClassFolders,
+    ClassMap,
     Custodians,
     DatasetName,
     Features,
     Home,
+    Images,
     Json,
+    LabelsFile,
+    Modalities,
+    OneImagePerPatient,
+    Slices,
     Timeout,
+    Views,
     given,
     group,
+    pairs,
 )
-from coprime.cli.output import acting, listed, progress_bar, report, table
+from coprime.cli.output import acting, counted, listed, progress_bar, report, table
+from coprime.cli.review import review
 
 if TYPE_CHECKING:
-    from coprime.datasets import Dataset, Sealed
+    from coprime.datasets import Added, Dataset, Sealed
 
 app = group("Archive images, get them back, and seal them for studies.")
 
@@ -29,8 +38,13 @@ app = group("Archive images, get them back, and seal them for studies.")
 @app.command()
 def add(
     home: Home,
-    folder: Annotated[Path, Argument(metavar="DIR", help="Images, with a labels.csv.")],
+    folder: Images,
     name: Annotated[str | None, Option(help="Every member sees it.")] = None,
+    labels: LabelsFile = None,
+    class_folders: ClassFolders = False,
+    one_image_per_patient: OneImagePerPatient = False,
+    modalities: Modalities = None,
+    views: Views = None,
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
@@ -38,17 +52,60 @@ def add(
     from coprime import read_folder
 
     with acting(home, timeout) as member:
-        images = read_folder(folder)
+        images = read_folder(
+            folder,
+            class_folders=class_folders,
+            one_image_per_patient=one_image_per_patient,
+            **given(labels=labels, modalities=modalities, views=views),
+        )
         with progress_bar("Archiving", len(images.sources)) as progress:
-            added = member.datasets.add(images, name, progress=progress)
-    dataset = added.dataset
-    lines = [
-        *(f"Left out: {problem}" for problem in added.problems),
-        f"Dataset {dataset.name} ({dataset.id[:12]}), version {dataset.version}, has "
-        f"{added.images:,} images of {added.patients:,} patients. {added.new:,} are new.",
-        _storage(dataset),
-    ]
-    report(json, _facts(dataset) | vars(added) | {"dataset": dataset.id}, lines)
+            _report_added(json, member.datasets.add(images, name, progress=progress))
+
+
+@app.command()
+def label(
+    home: Home,
+    dataset: DatasetName,
+    labels: Annotated[Path | None, Argument(metavar="[FILE]", help="CSV or xlsx.")] = None,
+    timeout: Timeout = TIMEOUT,
+    json: Json = False,
+) -> None:
+    """Give or correct labels, and archive any images that were pushed to the dataset."""
+    with acting(home, timeout) as member, progress_bar("Archiving") as progress:
+        added = member.datasets.label(dataset, labels, progress=progress)
+    _report_added(json, added)
+
+
+@app.command()
+def listen(
+    home: Home,
+    name: Annotated[str, Argument(help="The dataset's. It need not exist yet.")],
+    callers: Annotated[list[str], Option("--allow", metavar="AE", help="A caller's AE title.")],
+    title: Annotated[str | None, Option(metavar="AE", help="The default is COPRIME.")] = None,
+    host: Annotated[str | None, Option(help="The default is 127.0.0.1.")] = None,
+    port: Annotated[int | None, Option(min=0, max=65535, help="The default is 11112.")] = None,
+    certificate: Annotated[Path | None, Option(metavar="PEM", help="For TLS.")] = None,
+    key: Annotated[Path | None, Option(metavar="PEM", help="For TLS.")] = None,
+    caller_authority: Annotated[
+        Path | None, Option(metavar="PEM", help="Callers need a certificate that it signed.")
+    ] = None,
+) -> None:
+    """Take DICOM pushes from a PACS until SIGTERM or Ctrl-C. Prints the port once it is ready."""
+    from coprime_node.service import logs
+    from coprime_node.service.processes import stop_signal
+
+    logs.configure()
+    tls = given(certificate=certificate, key=key, caller_authority=caller_authority)
+    place, stop = given(title=title, host=host, port=port), stop_signal()
+    with (
+        acting(home) as member,
+        member.datasets.listen(name, callers=callers, **place, **tls) as bound,
+    ):
+        echo(bound)
+        stop.wait()
+
+
+app.command()(review)
 
 
 @app.command("list")
@@ -57,7 +114,7 @@ def list_(home: Home, json: Json = False) -> None:
     with acting(home) as member:
         datasets = member.datasets.list()
     rows = [
-        (d.id[:12], f"{d.owner}/{d.name}", d.version, _state(d), d.patients, _counts(d.classes))
+        (d.id[:12], f"{d.owner}/{d.name}", d.version, _state(d), d.patients, counted(d.classes))
         for d in datasets
     ]
     headings = ["Id", "Dataset", "Version", "State", "Patients", "Images"]
@@ -77,13 +134,16 @@ def show(home: Home, dataset: DatasetName, json: Json = False) -> None:
     if details:
         lines += [
             f"Patients: {details.patients:,}, of whom {details.held_out_patients:,} are held out.",
-            f"Images: {_counts(details.classes)}.",
+            f"Images: {counted(details.classes)}.",
+            f"Held for review: {counted(details.held)}.",
+            f"Without a label: {details.unlabelled:,}.",
+            f"Pictures that need a release before a grant: {details.unreviewed:,}.",
             *map(_custody, details.seals),
         ]
     else:
         lines += [
             f"Patients: about {found.patients:,}.",
-            f"Images: about {_counts(found.classes)}.",
+            f"Images: about {counted(found.classes)}.",
         ]
     report(json, _facts(found) | (vars(details) if details else {}), [*lines, _storage(found)])
 
@@ -94,12 +154,20 @@ def seal(
     dataset: DatasetName,
     features: Features = None,
     classes: Classes = None,
+    class_map: ClassMap = None,
+    slices: Slices = None,
     custodians: Custodians = None,
     timeout: Timeout = TIMEOUT,
     json: Json = False,
 ) -> None:
     """Seal the training rows ahead of a study. An approval does this when it is needed."""
-    terms = given(features=features, classes=classes, custodians=custodians)
+    terms = given(
+        features=features,
+        classes=classes,
+        class_map=pairs(class_map),
+        slices=slices,
+        custodians=custodians,
+    )
     with acting(home, timeout) as member, progress_bar("Sealing") as progress:
         sealed = member.datasets.seal(dataset, progress=progress, **terms)
     report(json, sealed, [_custody(sealed)])
@@ -139,8 +207,18 @@ def _state(dataset: "Dataset") -> str:
     return "withdrawn" if dataset.withdrawn else "stored" if dataset.stored else "awaiting receipts"
 
 
-def _counts(classes: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {label}" for label, count in classes.items())
+def _report_added(json: bool, added: "Added") -> None:
+    dataset = added.dataset
+    lines = [
+        *(f"Left out: {problem}" for problem in added.problems),
+        f"Dataset {dataset.name} ({dataset.id[:12]}), version {dataset.version}, has "
+        f"{added.images:,} images of {added.patients:,} patients. {added.new:,} are new.",
+        *[f"{added.held:,} are held: see `coprime dataset review`."] * bool(added.held),
+        *[f"{added.unlabelled:,} await labels: see `coprime dataset label`."]
+        * bool(added.unlabelled),
+        _storage(dataset),
+    ]
+    report(json, _facts(dataset) | vars(added) | {"dataset": dataset.id}, lines)
 
 
 def _storage(dataset: "Dataset") -> str:

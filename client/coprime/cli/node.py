@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from coprime.cli.options import Home, Json, given, group
+from coprime.cli.options import Home, Json, KeepPrivate, given, group
 from coprime.cli.output import acting, report, reporting, table
 
 app = group("Make, run and check a member's node.")
@@ -39,6 +39,7 @@ def init(
     monitor_port: Annotated[
         int | None, Option(metavar="PORT", help="For /healthz and /metrics. The default is 9470.")
     ] = None,
+    keep_private: KeepPrivate = None,
     json: Json = False,
 ) -> None:
     """Make a member's home: join with a consortium file, or found a consortium."""
@@ -56,6 +57,7 @@ def init(
         lifetime_epsilon=budget,
         key_file=key_file,
         monitor_port=monitor_port,
+        keep_private=keep_private,
     )
     with reporting():
         if consortium:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 Home = Annotated[
     Path, Option("--home", envvar="COPRIME_HOME", metavar="DIR", help="The member's home.")
@@ -17,6 +17,32 @@ TIMEOUT = 600.0
 DatasetName = Annotated[str, Argument(metavar="DATASET", help="An id, a name, or owner/name.")]
 StudyId = Annotated[str, Argument(metavar="STUDY", help="Its id, or eight digits or more of it.")]
 
+Images = Annotated[Path, Argument(metavar="DIR", help="A folder of images.")]
+LabelsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="The default is labels.csv or labels.xlsx in DIR.")
+]
+ClassFolders = Annotated[
+    bool, Option("--class-folders", help="The folders in DIR are classes, however few they hold.")
+]
+OneImagePerPatient = Annotated[
+    bool, Option("--one-image-per-patient", help="Images with no patient are each of another one.")
+]
+Modalities = Annotated[
+    list[str] | None, Option("--modality", metavar="CODE", help="Take only these, such as DX.")
+]
+Views = Annotated[
+    list[str] | None, Option("--view", metavar="CODE", help="Take only these, such as PA.")
+]
+KeepPrivate = Annotated[
+    list[str] | None,
+    Option(metavar="GROUP,CREATOR,ELEMENT", help="A private DICOM attribute that is safe to keep."),
+]
+
+Slices = Annotated[int | None, Option(metavar="N", help="To take from a volume. The default is 5.")]
+ClassMap = Annotated[
+    list[str] | None,
+    Option("--map", metavar="YOURS=THEIRS", help="Count one of your classes as the study's."),
+]
 Features = Annotated[str | None, Option(metavar="NAME", help="resnet18 (the default) or pixels.")]
 Classes = Annotated[
     list[str] | None,
@@ -43,6 +69,14 @@ def group(purpose: str) -> Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+
+def pairs(typed: list[str] | None) -> dict[str, str]:
+    halves = [text.rpartition("=") for text in typed or []]
+    found = {own: wanted for own, _, wanted in halves}
+    if len(found) < len(halves) or not all([*found, *found.values()]):
+        raise BadParameter("give each of your classes once, as YOURS=THEIRS.", param_hint="--map")
+    return found
 
 
 def given(**options: object) -> dict[str, Any]:

@@ -4,8 +4,7 @@ import dataclasses
 import json
 import sqlite3
 import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,8 +28,6 @@ def note(text: str) -> None:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    # These warnings quote the values that they complain of, which can be a patient's.
-    warnings.filterwarnings("ignore", module="pydicom|PIL")
     try:
         yield
     except (CoprimeError, OSError, sqlite3.OperationalError) as error:
@@ -77,6 +74,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 def listed(names: Iterable[object]) -> str:
     *most, last = [*map(str, names)] or ["none"]
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
 
 
 def _encodable(value: Any) -> object:

@@ -7,15 +7,18 @@ from typer import Argument, Option
 from coprime.cli.options import (
     TIMEOUT,
     Classes,
+    ClassMap,
     Custodians,
     Ethics,
     Features,
     Home,
     Json,
+    Slices,
     Steward,
     Timeout,
     given,
     group,
+    pairs,
 )
 from coprime.cli.output import acting, listed, progress_bar, report
 
@@ -40,6 +43,8 @@ def add(
     days: Annotated[float | None, Option(help="Until it expires. The default is 90.")] = None,
     features: Features = None,
     classes: Classes = None,
+    class_map: ClassMap = None,
+    slices: Slices = None,
     custodians: Custodians = None,
     steward: Steward = None,
     ethics: Ethics = "",
@@ -54,6 +59,8 @@ def add(
         days=days,
         features=features,
         classes=classes,
+        class_map=pairs(class_map),
+        slices=slices,
         custodians=custodians,
         steward=steward,
     )

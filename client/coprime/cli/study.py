@@ -10,16 +10,19 @@ from coprime.cli import briefing
 from coprime.cli.options import (
     TIMEOUT,
     Classes,
+    ClassMap,
     Custodians,
     Ethics,
     Features,
     Home,
     Json,
+    Slices,
     Steward,
     StudyId,
     Timeout,
     given,
     group,
+    pairs,
 )
 from coprime.cli.output import acting, listed, progress_bar, report, table
 
@@ -43,6 +46,7 @@ def propose(
     title: Annotated[str | None, Option(help="What the stewards will read.")] = None,
     features: Features = None,
     classes: Classes = None,
+    slices: Slices = None,
     custodians: Custodians = None,
     privacy: Annotated[str | None, Option(help="private (the default) or exact.")] = None,
     epsilon: Annotated[float | None, Option(help="The default is 4.")] = None,
@@ -64,6 +68,7 @@ def propose(
         title=title,
         features=features,
         classes=classes,
+        slices=slices,
         custodians=custodians,
         privacy=privacy,
         epsilon=epsilon,
@@ -91,10 +96,13 @@ def list_(home: Home, json: Json = False) -> None:
 
 
 @app.command()
-def show(home: Home, study: StudyId, json: Json = False) -> None:
+def show(home: Home, study: StudyId, class_map: ClassMap = None, json: Json = False) -> None:
     """Say in plain words what a study computes, what it costs, and who is awaited."""
     with acting(home) as member:
-        found, stake = member.studies.show(study), member.studies.stake(study)
+        found, stake = (
+            member.studies.show(study),
+            member.studies.stake(study, class_map=pairs(class_map)),
+        )
     report(json, _facts(found) | {"stake": stake}, briefing.describe(found, stake))
 
 
@@ -104,6 +112,7 @@ def approve(
     study: StudyId,
     steward: Steward = None,
     ethics: Ethics = "",
+    class_map: ClassMap = None,
     allow_exact: Annotated[
         bool, Option("--allow-exact", help="Accept that the study is not private.")
     ] = False,
@@ -113,7 +122,12 @@ def approve(
     """Seal what the study needs, charge your patients' budget, and approve."""
     with acting(home, timeout) as member, progress_bar("Sealing") as progress:
         found = member.studies.approve(
-            study, steward=steward, ethics=ethics, allow_exact=allow_exact, progress=progress
+            study,
+            steward=steward,
+            ethics=ethics,
+            allow_exact=allow_exact,
+            class_map=pairs(class_map),
+            progress=progress,
         )
     report(json, _facts(found), [f"{member.name} has approved.", *briefing.progress(found)])
 

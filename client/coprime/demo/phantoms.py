@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.uid import MRImageStorage, generate_uid
 
-from coprime._arguments import Location
 from coprime_ledger.errors import BadInput
+from coprime_node.disk import Location
 
 SIDE = 96
 CLASSES = "clear", "lesion"

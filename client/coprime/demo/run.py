@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from coprime import audit
-from coprime._arguments import Location, as_folder, feature_spec
+from coprime._arguments import feature_spec
 from coprime.datasets import DEFAULT_FEATURES, Added, File
 from coprime.demo import picture
 from coprime.demo.phantoms import write_phantoms
@@ -24,7 +24,9 @@ from coprime_ledger.errors import BadInput
 from coprime_ml.privacy import DEFAULT_EPSILON
 from coprime_ml.rows import Examples
 from coprime_ml.statistics import Statistics
-from coprime_node.intake.folder import Folder
+from coprime_node.archive.adding import require_images
+from coprime_node.disk import Location
+from coprime_node.intake.folder import Folder, as_folder
 from coprime_node.intake.labels import Split
 from coprime_node.parallel import Progress
 from coprime_node.studies.budget import MIN_EXACT_PATIENTS
@@ -95,6 +97,9 @@ class _Demo:
             if data is None:
                 write_phantoms(phantoms)
             folder = as_folder(phantoms if data is None else data)
+            require_images(folder)
+            if not folder.classes:
+                raise BadInput(f"{folder.root} has no labels.", hint="Add a labels.csv to it.")
             self.classes = list(feature_spec(self.features, folder.classes).classes)
         kind = "synthetic DICOM phantoms" if data is None else "images"
         self.narrator.say(
@@ -117,6 +122,8 @@ class _Demo:
             ]
         first, images = owned[0][1].dataset, sum(added.images for _, added in owned)
         say(f"{images:,} files are stored as {first.threshold}-of-{len(first.holders)} shares.")
+        if held := sum(added.held for _, added in owned):
+            say(f"{held:,} files are held for a steward's review, and stay out of the studies.")
         problems = [*map(str, folder.problems), *(str(p) for _, a in owned for p in a.problems)]
         for problem in problems[:PROBLEMS_SHOWN]:
             say(f"Left out: {problem}")

@@ -1,14 +1,14 @@
-"""AES-256-GCM with a random nonce."""
+"""AES-256-GCM with a random nonce. The one-shot interface would stop at 2 GiB."""
 
 import os
 
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from coprime_ledger.errors import BadInput
 from coprime_node.crypto.tags import KEY_BYTES
 
-NONCE_BYTES = 12
+NONCE_BYTES, TAG_BYTES = 12, 16
 
 
 def new_key() -> bytes:
@@ -17,12 +17,18 @@ def new_key() -> bytes:
 
 def encrypt(key: bytes, plaintext: bytes, context: bytes) -> bytes:
     nonce = os.urandom(NONCE_BYTES)
-    return nonce + AESGCM(key).encrypt(nonce, plaintext, context)
+    encryptor = Cipher(algorithms.AES256(key), modes.GCM(nonce)).encryptor()
+    encryptor.authenticate_additional_data(context)
+    return b"".join([nonce, encryptor.update(plaintext), encryptor.finalize(), encryptor.tag])
 
 
 def decrypt(key: bytes, ciphertext: bytes, context: bytes, what: str) -> bytes:
-    view = memoryview(ciphertext)
     try:
-        return AESGCM(key).decrypt(view[:NONCE_BYTES], view[NONCE_BYTES:], context)
+        mode = modes.GCM(ciphertext[:NONCE_BYTES], ciphertext[-TAG_BYTES:])
+        decryptor = Cipher(algorithms.AES256(key), mode).decryptor()
+        decryptor.authenticate_additional_data(context)
+        plaintext = decryptor.update(memoryview(ciphertext)[NONCE_BYTES:-TAG_BYTES])
+        decryptor.finalize()
     except (InvalidTag, ValueError):
         raise BadInput(f"{what} does not decrypt: it is damaged, or has another key.") from None
+    return plaintext

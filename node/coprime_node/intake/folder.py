@@ -1,43 +1,47 @@
-"""A folder of images with its `labels.csv`: which file is whose, and of which class."""
+"""A folder of images: which file is whose, and of which class."""
 
-import os
-import unicodedata
+import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from coprime_ledger.errors import BadInput
-from coprime_ml.spec import MAX_CLASS_NAME
+from coprime_node.disk import Location
 from coprime_node.intake import images
-from coprime_node.intake.labels import Row, Split, read_labels
+from coprime_node.intake.cleaned import Key
+from coprime_node.intake.elements import Directory
+from coprime_node.intake.images import Header
+from coprime_node.intake.labels import (
+    SPLITS,
+    Labels,
+    Problem,
+    Row,
+    Split,
+    class_name,
+    read_labels,
+    require_label,
+)
+from coprime_node.intake.tree import IMAGE_SUFFIXES, Tree, fold, may_be_image
+from coprime_node.parallel import in_processes
 
 LABELS = "labels.csv"
-IMAGE_SUFFIXES = {".dcm", ".dicom", ".ima", ".jpeg", ".jpg", ".png"}
-SPLITS: dict[str, Split | None] = {
-    "": None,
-    **dict.fromkeys(["test", "testing"], "test"),
-    **dict.fromkeys(["train", "training", "val", "valid", "validation"], "train"),
-}
+LABEL_FILES = LABELS, "labels.xlsx"
 
-
-@dataclass(frozen=True)
-class Problem:
-    """Why a file or a row was left out. It may name a patient, so it never leaves the hospital."""
-
-    where: str
-    what: str
-
-    def __str__(self) -> str:
-        return f"{self.where}: {self.what}"
+WHOSE = BadInput(
+    "Nothing says whose image it is, and privacy and splits go by patient.",
+    hint="Give it in a `patient` column, or say --one-image-per-patient if that is true.",
+)
 
 
 @dataclass(frozen=True)
 class Source:
     file: str
     label: str
+    """Empty while the image waits for one."""
     patient: str
+    keys: tuple[Key, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,12 @@ class Folder:
     patients: Mapping[str, Split | None]
     """Each patient's split, where the labels give one."""
     problems: tuple[Problem, ...] = ()
+    filtered: int = 0
+    """The files of another modality or view."""
 
     @property
     def classes(self) -> list[str]:
-        return sorted({source.label for source in self.sources})
+        return sorted({source.label for source in self.sources} - {""})
 
     def select(self, patients: Mapping[str, Split | None]) -> Self:
         """Keep only these patients, with these splits."""
@@ -58,67 +64,175 @@ class Folder:
         return replace(self, sources=sources, patients=dict(patients), problems=())
 
 
-def read_folder(root: str | os.PathLike[str]) -> Folder:
-    """List a folder's labelled images. Whatever is left out is in `problems`, with the reason."""
-    root = Path(root)
-    if not root.is_dir():
-        raise BadInput(f"{root} is not a folder.")
-    files = _Files(root)
-    try:
-        labels = files.find(LABELS)
-    except BadInput:
-        raise BadInput(
-            f"{root} has no {LABELS}.", hint="It needs the columns: file,label,patient"
-        ) from None
-    sources: dict[str, Source] = {}
-    patients: dict[str, Split | None] = {}
-    problems, listed = [], set()
-    for row in read_labels(root / labels):
-        where = f"{labels}, line {row.line}"
-        try:
-            listed.add(file := files.find(row.file))
-            source, split = _source(root, file, row)
-        except BadInput as error:
-            problems.append(Problem(where, str(error)))
+def read_folder(
+    root: Location,
+    *,
+    labels: Location | None = None,
+    class_folders: bool = False,
+    one_image_per_patient: bool = False,
+    modalities: Collection[str] = (),
+    views: Collection[str] = (),
+) -> Folder:
+    """List a folder's images. Whatever is left out is in `problems`, with the reason."""
+    problems: list[Problem] = []
+    tree = Tree(Path(root), problems)
+    table = None if class_folders else _labels(tree, Path(labels) if labels else None)
+    rows = index_rows(_resolved(tree, table, problems)) if table else {}
+    if table and table.by_file:
+        files = [file for _, file in rows]
+    else:
+        files = list(filter(may_be_image, tree.names))
+
+    found = _Found(tree.root, problems, one_image_per_patient)
+    wanted = {word.strip().upper() for word in modalities}, {word.strip().upper() for word in views}
+    used: set[Key] = set()
+    paths = [tree.root / file for file in files]
+    for file, header in zip(files, in_processes(_header, paths), strict=True):
+        if isinstance(header, str):
+            row = rows.get(("file", file))
+            used.add(("file", file))
+            problems += [Problem(f"{file} ({row.where})" if row else file, header)] * bool(header)
             continue
-        if sources.setdefault(file, source) != source:
-            raise BadInput(
-                f"{where} gives {file} another label or patient than an earlier line.",
-                hint="Keep one row for each file.",
-            )
-        known = patients[source.patient] = patients.get(source.patient) or split
-        if split and split != known:
-            raise BadInput(
-                f"{where} puts patient {source.patient} in {split}, an earlier line in {known}.",
-                hint="All of a patient's images must be on one side.",
-            )
-    problems += [
-        Problem(file, f"It has no row in {labels}.")
-        for file in sorted(files.names - listed)
-        if Path(file).suffix.lower() in IMAGE_SUFFIXES
-    ]
-    if not sources:
-        raise BadInput(f"{root} has no usable image.", hint=str(problems[0]) if problems else "")
-    _require_distinct(patients)
-    return Folder(root, tuple(sources.values()), patients, tuple(problems))
+        keys = [key for key in (("file", file), *header.keys) if key in rows]
+        used.update(keys)
+        # A file that does not say its modality or view cannot be shown to have the wanted one.
+        if any(
+            w and got not in w
+            for w, got in zip(wanted, (header.modality, header.view), strict=True)
+        ):
+            found.filtered += 1
+        else:
+            found.add(file, header, rows[keys[0]] if keys else None)
+    problems += unmatched(row for key, row in rows.items() if key not in used)
+    if not table:
+        found.label_by_folder(forced=class_folders)
+    _require_distinct(found.patients)
+    return Folder(tree.root, tuple(found.sources), found.patients, tuple(problems), found.filtered)
 
 
-def _source(root: Path, file: str, row: Row) -> tuple[Source, Split | None]:
-    if row.overfull:
-        raise BadInput("It has more cells than the header.", hint="Quote cells with a separator.")
-    if not 0 < len(row.label) <= MAX_CLASS_NAME or not row.label.isprintable():
-        raise BadInput(f"{file} needs a label of 1 to {MAX_CLASS_NAME} printable characters.")
-    if row.split not in SPLITS:
-        raise BadInput(f"The split is {row.split!r}.", hint="Write train or test, or nothing.")
-    if not (patient := row.patient or images.patient_of(root / file)):
+def as_folder(folder: Folder | Location) -> Folder:
+    return folder if isinstance(folder, Folder) else read_folder(folder)
+
+
+def index_rows(rows: Iterable[Row]) -> dict[Key, Row]:
+    index: dict[Key, Row] = {}
+    for row in rows:
+        first = index.setdefault(row.key, row)
+        if replace(row, where=first.where) != first:
+            raise BadInput(
+                f"{row.where} gives {' '.join(row.key)} another label, patient or split than "
+                f"{first.where}.",
+                hint=f"Keep one row for each {row.key[0]}.",
+            )
+    return index
+
+
+def unmatched(rows: Iterable[Row]) -> list[Problem]:
+    hint = "Check it for lost leading zeros."
+    return [Problem(row.where, f"No image has the {' '.join(row.key)}. {hint}") for row in rows]
+
+
+def note_split(
+    splits: dict[str, Split | None], patient: str, split: Split | None, where: str
+) -> None:
+    known = splits[patient] = splits.get(patient) or split
+    if split and split != known:
         raise BadInput(
-            f"Nothing says whose image {file} is, and privacy is counted by patient.",
-            hint="Give it in a `patient` column.",
+            f"{where} puts a patient in {split} who has other images in {known}.",
+            hint="All of a patient's images must be on one side.",
         )
-    return Source(file, row.label, patient), SPLITS[row.split]
 
 
-def _require_distinct(patients: Mapping[str, object]) -> None:
+def _labels(tree: Tree, named: Path | None) -> Labels | None:
+    present = [tree.root / name for name in tree.names if name.lower() in LABEL_FILES]
+    if not named and len(present) > 1:
+        names = " and ".join(path.name for path in present)
+        raise BadInput(f"{tree.root} has both {names}.", hint="Choose one with --labels.")
+    return read_labels(named or present[0]) if named or present else None
+
+
+def _resolved(tree: Tree, table: Labels, problems: list[Problem]) -> list[Row]:
+    """The rows, with each file under its real name. An image that no row lists is a problem."""
+    problems += table.problems
+    if not table.by_file:
+        return list(table.rows)
+    rows = []
+    for row in table.rows:
+        try:
+            rows.append(replace(row, key=("file", tree.find(row.key[1]))))
+        except BadInput as error:
+            problems.append(Problem(row.where, str(error)))
+    listed = {fold(file) for _, file in (*table.faulty, *(row.key for row in rows))}
+    for file in filter(may_be_image, tree.names):
+        named_like_one = file.lower().endswith(IMAGE_SUFFIXES)
+        if fold(file) not in listed and (
+            named_like_one or isinstance(_header(tree.root / file), Header)
+        ):
+            problems.append(Problem(file, f"It has no row in {table.name}. Add one."))
+    return rows
+
+
+def _header(path: Path) -> Header | str:
+    """A file's header, or what is wrong with the file. Nothing is wrong with a DICOMDIR."""
+    try:
+        return images.header(path)
+    except Directory:
+        return ""
+    except BadInput as error:
+        return str(error)
+
+
+@dataclass
+class _Found:
+    root: Path
+    problems: list[Problem]
+    one_image_per_patient: bool
+    sources: list[Source] = field(default_factory=list)
+    patients: dict[str, Split | None] = field(default_factory=dict)
+    filtered: int = 0
+
+    def add(self, file: str, header: Header, row: Row | None) -> None:
+        own = dict(header.keys).get("patient", "")
+        patient = (row and row.patient) or own
+        if not patient and self.one_image_per_patient:
+            with (self.root / file).open("rb") as opened:
+                patient = f"image {hashlib.file_digest(opened, 'sha256').hexdigest()}"
+        if not patient:
+            self.problems.append(Problem(f"{file} ({row.where})" if row else file, str(WHOSE)))
+            return
+        keys = dict.fromkeys([("file", fold(file)), *header.keys, ("patient", patient)])
+        self.sources.append(Source(file, row.label if row else "", patient, tuple(keys)))
+        note_split(self.patients, patient, row.split if row else None, row.where if row else file)
+
+    def label_by_folder(self, forced: bool) -> None:
+        """Take `class/...` or `train/class/...` as labels.
+
+        Members see class names, and folders are as often named for patients. So unless it is
+        forced, this takes two or more folders that each hold several patients.
+        """
+        places = {}
+        patients = defaultdict(set)
+        for source in self.sources:
+            first, *rest = [*map(class_name, source.file.split("/")[:-1]), ""]
+            places[source] = (
+                (SPLITS[first], rest[0]) if first and first in SPLITS else (None, first)
+            )
+            patients[places[source][1]].add(source.patient)
+        plausible = (
+            "" not in patients and len(patients) > 1 and min(map(len, patients.values())) > 1
+        )
+        if not (forced or plausible):
+            return
+        self.sources = []
+        for source, (split, label) in places.items():
+            try:
+                self.sources.append(replace(source, label=label and require_label(label)))
+            except BadInput as error:
+                self.problems.append(Problem(source.file, str(error)))
+            note_split(self.patients, source.patient, split, source.file)
+
+
+def _require_distinct(patients: Iterable[str]) -> None:
     spellings: dict[str, str] = {}
     for patient in patients:
         if (other := spellings.setdefault(patient.casefold(), patient)) != patient:
@@ -126,38 +240,3 @@ def _require_distinct(patients: Mapping[str, object]) -> None:
                 f"The patients {other} and {patient} differ only in letter case.",
                 hint="Spell them alike if they are one patient, and apart if they are two.",
             )
-
-
-class _Files:
-    """The files under a folder, found as Windows and macOS would find them."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self.names = {
-            f"{folder}/{name}"[len(f"{root}/") :]
-            for folder, _, names in os.walk(root)
-            for name in names
-            if not name.startswith(".")
-        }
-        self._folded = defaultdict(list)
-        for name in self.names:
-            self._folded[self._fold(name)].append(name)
-
-    def find(self, written: str) -> str:
-        if not written:
-            raise BadInput("It names no file.")
-        name = os.path.normpath(written)
-        if Path(name).is_absolute():
-            name = os.path.relpath(name, self._root)
-        if name.partition("/")[0] == "..":
-            raise BadInput(f"{written} is outside the folder.", hint="Give a path inside it.")
-        # The second test is for a file behind a linked folder, which the walk does not enter.
-        if name in self.names or os.path.isfile(self._root / name):  # noqa: PTH113
-            return name
-        if len(matches := self._folded[self._fold(name)]) == 1:
-            return matches[0]
-        raise BadInput(f"There is no file {written}.", hint="Give its path from the folder.")
-
-    @staticmethod
-    def _fold(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()

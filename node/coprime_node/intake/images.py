@@ -1,66 +1,112 @@
-"""One way in for DICOM, PNG and JPEG. A file's content says which it is, not its name."""
+"""One way in for every format. A file's content says which it is, not its name."""
 
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import mmap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from coprime_ledger.errors import BadInput
-from coprime_node.intake import dicom, strip
+from coprime_node.intake import dicom, dicom_pixels, elements, nifti, pictures
+from coprime_node.intake.cleaned import MAX_FILE_BYTES, Box, Cleaned, Key
 from coprime_node.intake.pseudonyms import Pseudonyms
-from coprime_node.intake.render import render_dicom, render_picture
 
-MAX_FILE_BYTES = 2_000_000_000
-HEAD_BYTES = 132
+HEAD_BYTES = 352
 TRIAL_STEP = 16
 
+# These warnings quote the values that they complain of, which can be a patient's.
+warnings.filterwarnings("ignore", module="pydicom|PIL|nibabel|openpyxl")
 
-def suffix(data: bytes) -> str:
-    if data[128:132] != b"DICM":
-        if data.startswith(strip.PNG_SIGNATURE):
-            return "png"
-        if data.startswith(strip.JPEG_SIGNATURE):
-            return "jpg"
+
+@dataclass(frozen=True)
+class Header:
+    """What a file says about itself. Only DICOM says anything."""
+
+    keys: tuple[Key, ...] = ()
+    modality: str = ""
+    view: str = ""
+
+
+def suffix(head: bytes) -> str:
+    if head[128:132] != b"DICM":
+        for kind, signature in pictures.SIGNATURES.items():
+            if head.startswith(signature):
+                return kind
+        if nifti.is_nifti(head):
+            return "nii"
     return "dcm"
 
 
-def patient_of(path: Path) -> str:
-    """The Patient ID in a DICOM file. Other files have none."""
-    with _reading(), path.open("rb") as file:
-        if suffix(file.read(HEAD_BYTES)) != "dcm":
-            return ""
-        return str(dicom.read(path, header_only=True).get("PatientID") or "").strip()
+def header(source: Path | bytes) -> Header:
+    """Of a file on disk, only the pages that the header is in are read."""
+    with _reading(), ExitStack() as stack:
+        data: bytes | mmap.mmap
+        if isinstance(source, bytes):
+            data = source
+        else:
+            file = stack.enter_context(_regular(source).open("rb"))
+            data = stack.enter_context(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        if suffix(data[:HEAD_BYTES]) != "dcm":
+            return Header()
+        dataset = elements.File.read(data, header_only=True).body
+        modality, view = (dataset.text(name).upper() for name in ("Modality", "ViewPosition"))
+        return Header(tuple(dicom.label_keys(dataset)), modality, view)
 
 
-def deidentify(path: Path, patient: str, pseudonyms: Pseudonyms) -> bytes:
-    """Return a file with the identities taken out, having made sure that it still shows."""
+def read_file(path: Path) -> bytes:
     with _reading():
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise BadInput(f"It has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
-        data = path.read_bytes()
-        if suffix(data) == "dcm":
-            clean = dicom.deidentify(data, patient, pseudonyms)
-            render_dicom(dicom.read(io.BytesIO(clean)), TRIAL_STEP)
-            return clean
-        picture = _open(data)
-        # The smallest size at which a JPEG decodes still reads every byte of it.
-        picture.draft(None, (1, 1))
-        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-        render_picture(picture)
-        return (strip.strip_png if suffix(data) == "png" else strip.strip_jpeg)(data, orientation)
+        if (size := _regular(path).stat().st_size) > MAX_FILE_BYTES:
+            raise BadInput(f"It has {size:,} bytes, and the limit is {MAX_FILE_BYTES >> 30} GiB.")
+        return path.read_bytes()
+
+
+def clean(
+    data: bytes, patient: str | None, pseudonyms: Pseudonyms, *, trial: bool = True
+) -> Cleaned:
+    """Take the identities out of a file. A `trial` also makes sure that its pixels decode."""
+    with _reading():
+        match suffix(data):
+            case "dcm":
+                cleaned = dicom.clean(data, patient, pseudonyms)
+                if trial and cleaned.has_pixels:
+                    dicom_pixels.frames(cleaned.data, 1, TRIAL_STEP)
+                return cleaned
+            case "nii":
+                cleaned = nifti.clean(data)
+                nifti.frames(cleaned.data, 1)
+                return cleaned
+            case _:
+                return pictures.clean(data)
+
+
+def frames(data: bytes, wanted: int) -> list[Image.Image]:
+    """Up to `wanted` evenly spaced frames or slices, as a viewer shows them."""
+    with _reading():
+        return list(FORMATS.get(suffix(data), pictures).frames(data, wanted))
 
 
 def render(data: bytes) -> Image.Image:
+    """The middle frame."""
+    return frames(data, 1)[0]
+
+
+def mask(data: bytes, boxes: Sequence[Box]) -> bytes:
+    """Blank the boxes in every frame of a cleaned file."""
     with _reading():
-        if suffix(data) == "dcm":
-            return render_dicom(dicom.read(io.BytesIO(data)))
-        return render_picture(_open(data))
+        return bytes(FORMATS.get(suffix(data), pictures).mask(data, boxes))
 
 
-def _open(data: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(data), formats=["PNG", "JPEG"])
+FORMATS = {"dcm": dicom_pixels, "nii": nifti}
+
+
+def _regular(path: Path) -> Path:
+    """Reading a pipe or a device might never end."""
+    if not path.is_file():
+        raise BadInput("It is not an ordinary file, or is a link to nothing.")
+    return path
 
 
 @contextmanager
@@ -71,4 +117,5 @@ def _reading() -> Iterator[None]:
     except BadInput:
         raise
     except Exception as error:
-        raise BadInput(f"It cannot be read: {' '.join(str(error).split())[:300]}") from error
+        cause = " ".join(str(error).partition("Traceback")[0].split())[:300]
+        raise BadInput(f"It cannot be read: {cause}", hint="Export it again.") from error

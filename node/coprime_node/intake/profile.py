@@ -1,10 +1,11 @@
 """What happens to each DICOM attribute: PS3.15 Table E.1-1, and what that table leaves open."""
 
+import re
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 
 from dicomanonymizer.dicom_anonymization_databases import dicomfields_2026c as table
-from pydicom.datadict import dictionary_has_tag, dictionary_VR, keyword_for_tag
+from pydicom.datadict import DicomDictionary
 
 EDITION = "2026c"
 
@@ -14,6 +15,7 @@ class Action(Enum):
     EMPTY = auto()
     DUMMY = auto()
     NEW_UID = auto()
+    SHIFT = auto()
     KEEP = auto()
 
 
@@ -33,19 +35,42 @@ BASIC_PROFILE = {
     if len(tag) == 2
 }
 
-# Names, dates, addresses and free text can identify a patient whether the table lists them or not.
-TELLING_VRS = {"AE", "AS", "DA", "DT", "LT", "PN", "ST", "TM", "UR", "UT"}
+# The dates of the patient's own care are shifted. Others, such as a calibration's or a code
+# table's, can be looked up, and would give the shift away.
+CARE_DATE = re.compile(
+    "Study|Series|Acquisition|Content|InstanceCreation|Frame|Procedure|Admitting|Observation"
+    "|Treatment|Radiopharmaceutical|Decay"
+)
 
-FIRST_DATASET_GROUP = 0x0008
+# Names, dates, addresses and free text can identify a patient whether the table lists them or not.
+TELLING_VRS = set(b"AE AS DA DT LT PN ST TM UR UT".split())
+
+# Before these come commands and directories, and after them signatures and padding.
+FIRST_GROUP, LAST_GROUP = 0x0008, 0x7FE0
+
+PRIVATE_RULE = re.compile(r"([0-9A-Fa-f]{3}[13579BDFbdf]),(.{1,64}),([0-9A-Fa-f]{2})")
+
+
+@lru_cache(maxsize=1 << 14)
+def action_for(tag: int) -> tuple[Action, bytes]:
+    """The action for a public attribute, and its VR."""
+    if not FIRST_GROUP <= tag >> 16 <= LAST_GROUP or tag not in DicomDictionary:
+        return Action.REMOVE, b""
+    written, *_, keyword = DicomDictionary[tag]
+    vr = written[-2:].encode()
+    if vr in (b"DA", b"DT") and CARE_DATE.search(keyword):
+        return Action.SHIFT, vr
+    if tag in BASIC_PROFILE:
+        return BASIC_PROFILE[tag], vr
+    if vr == b"UI" and "ClassUID" not in keyword:
+        return Action.NEW_UID, vr
+    return Action.DUMMY if vr in TELLING_VRS else Action.KEEP, vr
 
 
 @cache
-def action_for(tag: int) -> Action:
-    group = tag >> 16
-    if group % 2 or group < FIRST_DATASET_GROUP or not dictionary_has_tag(tag):
-        return Action.REMOVE
-    if tag in BASIC_PROFILE:
-        return BASIC_PROFILE[tag]
-    if dictionary_VR(tag) == "UI" and "ClassUID" not in keyword_for_tag(tag):
-        return Action.NEW_UID
-    return Action.DUMMY if dictionary_VR(tag) in TELLING_VRS else Action.KEEP
+def private_rule(text: str) -> tuple[int, str, int]:
+    if not (found := PRIVATE_RULE.fullmatch(text)):
+        raise ValueError(
+            f"{text!r} is not an odd group, a creator and an element, like 0043,GEMS_PARM_01,39."
+        )
+    return int(found[1], 16), found[2].strip(), int(found[3], 16)

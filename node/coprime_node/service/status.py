@@ -1,5 +1,6 @@
 """`coprime node status`: what is wrong with a node, and how to fix it."""
 
+import shlex
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from coprime_ledger.errors import CoprimeError, Refused, Unavailable
 from coprime_ledger.terms import short
+from coprime_node.archive import inbox
 from coprime_node.daemon import FAULTS, problems
 from coprime_node.node import Node
 from coprime_node.records import Record
@@ -45,6 +47,8 @@ def findings(node: Node) -> list[Finding]:
 
 def decisions(node: Node) -> Iterator[str]:
     """What is waiting for a person at this member."""
+    for name, count in inbox.waiting(node).items():
+        yield f"{count:,} images await labels: coprime dataset label {shlex.quote(name)} FILE"
     for study in node.state.studies.values():
         if study.status == "open" and node.me in study.unapproved:
             yield f"A study awaits your decision: coprime study show {short(study.id)}"

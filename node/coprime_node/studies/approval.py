@@ -10,12 +10,18 @@ from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
 from coprime_node.parallel import Progress
 from coprime_node.studies import budget, sealing
-from coprime_node.studies.plan import Plan, require_open
+from coprime_node.studies.examples import Selection
+from coprime_node.studies.plan import require_open
 from coprime_node.studies.signoff import Signoff
 
 
 def approve(
-    node: Node, study_id: bytes, allow_exact: bool, signoff: Signoff, progress: Progress
+    node: Node,
+    study_id: bytes,
+    allow_exact: bool,
+    selection: Selection,
+    signoff: Signoff,
+    progress: Progress,
 ) -> None:
     """Seal what the study needs and charge the budget. The daemon then tells the ledger."""
     study, datasets = _own_part(node, study_id)
@@ -27,12 +33,15 @@ def approve(
             "was in it, whatever other studies promised those patients.",
             hint="To accept that, approve it with --allow-exact (allow_exact=True in Python).",
         )
-    spec = Plan.read(node, study).document.spec
-    patients = budget.cohort_of(node, datasets.values(), spec)
+    patients = budget.cohort_of(node, datasets.values(), selection)
     # Checked now so that a refusal comes before minutes of sealing, and again when it is charged.
     budget.require_allowed(node, study.terms.rho, patients)
     seals = [
-        (study_id, position, sealing.seal(node, dataset, spec, study.terms.custodians, progress))
+        (
+            study_id,
+            position,
+            sealing.seal(node, dataset, selection, study.terms.custodians, progress),
+        )
         for position, dataset in datasets.items()
     ]
     with transaction(node.database):

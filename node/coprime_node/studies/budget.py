@@ -7,11 +7,10 @@ from coprime_ledger.errors import Refused
 from coprime_ledger.state import Dataset
 from coprime_ledger.terms import short
 from coprime_ml.privacy import epsilon_of, rho_of
-from coprime_ml.spec import FeatureSpec
-from coprime_node.archive.manifest import Entry
+from coprime_node.archive.manifest import Entry, read_manifest
 from coprime_node.crypto.tags import Tag
 from coprime_node.node import Node
-from coprime_node.studies.examples import cohort
+from coprime_node.studies.examples import Selection
 from coprime_node.studies.sealing import no_cohort
 
 MIN_EXACT_PATIENTS = 10
@@ -27,12 +26,14 @@ def contributions(entries: Iterable[Entry]) -> Contributions:
     return {patient: Tag.CONTRIBUTION.hash(*files) for patient, files in parts.items()}
 
 
-def cohort_of(node: Node, datasets: Iterable[Dataset], spec: FeatureSpec) -> Contributions:
+def cohort_of(node: Node, datasets: Iterable[Dataset], selection: Selection) -> Contributions:
     """The training patients of datasets that are to be used together."""
     patients: dict[str, bytes] = {}
     for dataset in datasets:
-        if not (own := contributions(cohort(node, dataset, spec, "train"))):
-            raise no_cohort(dataset, spec)
+        if not (
+            own := contributions(selection.cohort(read_manifest(node, dataset).entries, "train"))
+        ):
+            raise no_cohort(dataset, selection.spec)
         if shared := own.keys() & patients.keys():
             raise Refused(
                 f"{len(shared)} of {node.name}'s patients are in two of these datasets. "

@@ -1,13 +1,14 @@
 """A dataset's features, computed from the archive and kept encrypted under the patients' keys."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from coprime_ledger.errors import BadInput, Unavailable
 from coprime_ledger.state import Dataset
@@ -19,64 +20,82 @@ from coprime_node.archive.manifest import Entry, read_manifest
 from coprime_node.crypto import cipher
 from coprime_node.crypto.tags import Tag
 from coprime_node.database import transaction
-from coprime_node.intake.images import render
+from coprime_node.intake.images import frames
 from coprime_node.intake.labels import Split
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, in_threads
+from coprime_node.records import Record
 
 # Features are saved as they come, so that a restart loses only a second or two of work.
 FEATURES_PER_COMMIT = 128
 
 
-def cohort(node: Node, dataset: Dataset, spec: FeatureSpec, split: Split) -> list[Entry]:
-    """The images on one side of the split whose labels are among the spec's classes."""
-    entries = read_manifest(node, dataset)
-    return [entry for entry in entries if entry.split == split and entry.label in spec.classes]
+class Selection(Record):
+    """A feature spec as one hospital applies it."""
+
+    spec: FeatureSpec
+    renames: dict[str, str] = Field(default_factory=dict)
+    """From the hospital's class names to the spec's."""
+
+    def cohort(self, entries: Iterable[Entry], split: Split) -> list[Entry]:
+        """The usable images on one side of the split that are of the spec's classes."""
+        usable = (entry for entry in entries if entry.usable and entry.split == split)
+        renamed = (
+            entry._replace(label=self.renames.get(entry.label, entry.label)) for entry in usable
+        )
+        return [entry for entry in renamed if entry.label in self.spec.classes]
 
 
 def examples(
-    node: Node, dataset: Dataset, spec: FeatureSpec, split: Split, progress: Progress
+    node: Node, dataset: Dataset, selection: Selection, split: Split, progress: Progress
 ) -> Examples:
-    entries = cohort(node, dataset, spec, split)
-    places = {entry.file: place for place, entry in enumerate(entries)}
-    vectors = np.empty((len(entries), spec.dimension), "<f4")
-    name = f"{spec.format}/{spec.extractor}/{spec.side}/{spec.weights}"
+    """One example for each image, and several for a volume."""
+    spec, entries = selection.spec, selection.cohort(read_manifest(node, dataset).entries, split)
+    name = f"{spec.format}/{spec.extractor}/{spec.side}/{spec.weights}/{spec.slices}"
     context = Tag.FEATURES.context(name)
 
     def key(entry: Entry) -> bytes:
         return Tag.FEATURES.derive(patient_key(node, entry.patient), entry.file)
 
-    missing = []
-    for place, entry in enumerate(entries):
+    vectors = {}
+    for entry in entries:
         query = "SELECT ciphertext FROM features WHERE file = ? AND extractor = ?"
         if row := node.database.execute(query, [entry.file, name]).fetchone():
-            saved = cipher.decrypt(key(entry), row[0], context, "A saved feature vector")
-            vectors[place] = np.frombuffer(saved, "<f4")
-        else:
-            missing.append(entry)
-    progress(len(entries) - len(missing))
+            vectors[entry.file] = cipher.decrypt(
+                key(entry), row[0], context, "A saved feature vector"
+            )
+    progress(len(vectors))
 
-    if missing:
+    if missing := [entry for entry in entries if entry.file not in vectors]:
         extract = prepare(extractor(spec.extractor))
 
-        def compute(restored: tuple[Entry, bytes]) -> Entry:
+        def compute(restored: tuple[Entry, bytes]) -> tuple[Entry, bytes]:
             entry, data = restored
-            vectors[places[entry.file]] = extract(render(data))
-            return entry
+            try:
+                shown = frames(data, spec.slices)
+            except BadInput as error:
+                raise BadInput(
+                    f"File {entry.source.hex()[:12]} has a bad frame. {error.message}",
+                    hint="Drop it with `coprime dataset review`.",
+                ) from None
+            return entry, np.array(list(map(extract, shown)), "<f4").tobytes()
 
         computed = in_threads(compute, restore(node, dataset, missing))
         while batch := list(islice(computed, FEATURES_PER_COMMIT)):
             with transaction(node.database):
-                for entry in batch:
-                    saved = cipher.encrypt(
-                        key(entry), vectors[places[entry.file]].tobytes(), context
-                    )
-                    query = "INSERT OR IGNORE INTO features VALUES (?, ?, ?)"
-                    node.database.execute(query, [entry.file, name, saved])
+                for entry, vector in batch:
+                    vectors[entry.file] = vector
+                    row = entry.file, name, cipher.encrypt(key(entry), vector, context)
+                    node.database.execute("INSERT OR IGNORE INTO features VALUES (?, ?, ?)", row)
             progress(len(batch))
 
+    counts = [len(vectors[entry.file]) // (4 * spec.dimension) for entry in entries]
+    joined = np.frombuffer(b"".join(vectors[entry.file] for entry in entries), "<f4")
     labels = np.array([spec.classes.index(entry.label) for entry in entries], np.intp)
-    return Examples(spec, vectors, labels, _numbered([entry.patient for entry in entries]))
+    patients = _numbered([entry.patient for entry in entries])
+    return Examples(
+        spec, joined.reshape(-1, spec.dimension), labels.repeat(counts), patients.repeat(counts)
+    )
 
 
 @cache

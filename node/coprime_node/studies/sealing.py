@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.state import Dataset, Seal, State
 from coprime_ledger.terms import CUSTODIANS, Address, Role, owned_id, short
-from coprime_ml.spec import FeatureSpec
+from coprime_ml.spec import MAX_SLICES, FeatureSpec
 from coprime_node.archive.manifest import MAX_FILES
 from coprime_node.crypto import sharing
 from coprime_node.crypto.cipher import new_key
@@ -18,14 +18,14 @@ from coprime_node.node import Node, check_encoder
 from coprime_node.parallel import Progress
 from coprime_node.records import Bytes32, Record
 from coprime_node.staging import staging
-from coprime_node.studies.examples import examples
+from coprime_node.studies.examples import Selection, examples
 
 
 class SealedRows(Record):
     """The document that a seal points to on the ledger."""
 
     spec: FeatureSpec
-    rows: int = Field(gt=0, le=sharing.padded(MAX_FILES))
+    rows: int = Field(gt=0, le=sharing.padded(MAX_FILES * MAX_SLICES))
     patients: int = Field(gt=0)
     """Both counts are rounded up."""
     blocks: tuple[Bytes32, ...]
@@ -47,7 +47,7 @@ class OwnSeal(Record):
     handle: bytes
     dataset: bytes
     number: int
-    spec: FeatureSpec
+    selection: Selection
     custodians: tuple[Address, ...]
     rows: bytes
 
@@ -73,7 +73,7 @@ def seat_custodians(state: State, accounts: Sequence[Address]) -> tuple[Address,
 def seal(
     node: Node,
     dataset: Dataset,
-    spec: FeatureSpec,
+    selection: Selection,
     custodians: tuple[Address, ...],
     progress: Progress,
 ) -> bytes:
@@ -82,13 +82,13 @@ def seal(
         node.require_active(Role.HOSPITAL)
         if dataset.id in node.state.withdrawn:
             raise Refused(f"Dataset {short(dataset.id)} has been withdrawn.")
-        terms = dataset.id, dataset.number, spec, custodians
+        terms = dataset.id, dataset.number, selection, custodians
         for id_, own in own_seals(node):
-            if (own.dataset, own.number, own.spec, own.custodians) == terms:
+            if (own.dataset, own.number, own.selection, own.custodians) == terms:
                 return id_
-        training = examples(node, dataset, spec, "train", progress)
+        training = examples(node, dataset, selection, "train", progress)
         if not len(training):
-            raise no_cohort(dataset, spec)
+            raise no_cohort(dataset, selection.spec)
         try:
             rows = training.rows()
         except ValueError as error:
@@ -99,13 +99,13 @@ def seal(
         blocks = tuple(map(staged.put, sharing.seal(rows, keys)))
         patients = sharing.padded(len(set(training.patients)))
         document = SealedRows(
-            spec=spec, rows=sharing.padded(len(rows)), patients=patients, blocks=blocks
+            spec=selection.spec, rows=sharing.padded(len(rows)), patients=patients, blocks=blocks
         )
         own = OwnSeal(
             handle=os.urandom(32),
             dataset=dataset.id,
             number=dataset.number,
-            spec=spec,
+            selection=selection,
             custodians=custodians,
             rows=node.documents.put(document),
         )
@@ -120,5 +120,6 @@ def seal(
 def no_cohort(dataset: Dataset, spec: FeatureSpec) -> Refused:
     return Refused(
         f"Dataset {short(dataset.id)} has no training image in the classes "
-        f"{', '.join(spec.classes)}."
+        f"{', '.join(spec.classes)}.",
+        hint="Images may be held for review, or need their classes mapped with --map.",
     )

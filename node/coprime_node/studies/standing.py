@@ -8,12 +8,12 @@ from functools import partial
 from coprime_ledger.errors import Refused
 from coprime_ledger.state import Dataset, Standing, Study
 from coprime_ledger.terms import Address, Allowance, owned_id
-from coprime_ml.spec import FeatureSpec
 from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
 from coprime_node.parallel import Progress
 from coprime_node.records import Record
 from coprime_node.studies import budget, sealing
+from coprime_node.studies.examples import Selection
 from coprime_node.studies.plan import Plan
 from coprime_node.studies.signoff import Signoff
 
@@ -26,16 +26,18 @@ class OwnStanding(Record):
 def give(
     node: Node,
     datasets: Sequence[Dataset],
-    spec: FeatureSpec,
+    selection: Selection,
     custodians: tuple[Address, ...],
     allowance: Allowance,
     signoff: Signoff,
     progress: Progress,
 ) -> bytes:
     """Seal the datasets and charge the whole reserve. `allowance` gets its seals here."""
-    patients = budget.cohort_of(node, datasets, spec)
+    patients = budget.cohort_of(node, datasets, selection)
     budget.require_allowed(node, allowance.reserve, patients)
-    seals = tuple(sealing.seal(node, dataset, spec, custodians, progress) for dataset in datasets)
+    seals = tuple(
+        sealing.seal(node, dataset, selection, custodians, progress) for dataset in datasets
+    )
     own = OwnStanding(handle=os.urandom(32), allowance=allowance._replace(seals=seals))
     id_ = owned_id(node.me, own.handle)
     with transaction(node.database):
