@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from coprime import audit as audit
-    from coprime.datasets import Dataset as Dataset
+    from coprime._catalogue import Dataset as Dataset
     from coprime.demo.phantoms import write_phantoms as write_phantoms
     from coprime.demo.run import run_demo as run_demo
     from coprime.intake import check as check
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "BadInput": "coprime_ledger.errors",
     "CoprimeError": "coprime_ledger.errors",
-    "Dataset": "coprime.datasets",
+    "Dataset": "coprime._catalogue",
     "Examples": "coprime_ml.rows",
     "Folder": "coprime_node.intake.folder",
     "Member": "coprime.member",

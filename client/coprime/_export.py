@@ -11,9 +11,10 @@ from coprime_node.archive.manifest import Entry
 from coprime_node.intake.folder import LABELS
 from coprime_node.intake.images import suffix
 from coprime_node.intake.labels import as_text
+from coprime_node.parallel import Progress
 
 
-def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]]) -> int:
+def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]], progress: Progress) -> int:
     """The folder appears whole or not at all. Returns the number of files."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BadInput(f"{out} is in use.", hint="Name a new or an empty folder.")
@@ -27,6 +28,7 @@ def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]]) -> int:
             (partial / entry.patient).mkdir(exist_ok=True)
             (partial / name).write_bytes(data)
             rows.append((name, as_text(entry.label), entry.patient, entry.split, entry.hold))
+            progress(1)
         with (partial / LABELS).open("w", encoding="utf-8", newline="") as labels:
             csv.writer(labels).writerows([("file", "label", "patient", "split", "held"), *rows])
         partial.replace(out)

@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from coprime._arguments import custodians_named, feature_spec, matching, renaming
+from coprime._arguments import custodians_named
+from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Dataset, Reference
 from coprime._export import write_folder
 from coprime._waiting import Advance, custody_lacks, wait
 from coprime_ledger import state as ledger
-from coprime_ledger.errors import BadInput, CoprimeError, Refused, Unavailable
+from coprime_ledger.errors import BadInput, Refused, Unavailable
 from coprime_ledger.terms import Role
 from coprime_ml.rows import Examples
 from coprime_ml.spec import DEFAULT_SLICES
@@ -23,28 +24,9 @@ from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
 from coprime_node.settings import LOOPBACK, HostPort
 from coprime_node.studies import sealing
-from coprime_node.studies.examples import Selection, examples
+from coprime_node.studies.examples import examples
 
-DEFAULT_FEATURES = "resnet18"
 DICOM_PORT = 11112
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """One version of a dataset, as every member sees it. Counts are rounded to tens."""
-
-    id: str
-    version: int
-    owner: str
-    name: str
-    patients: int
-    classes: Mapping[str, int]
-    """Images in each class."""
-    threshold: int
-    holders: tuple[str, ...]
-    stored: bool
-    """Whether every holder's receipt is on the ledger."""
-    withdrawn: bool
 
 
 @dataclass(frozen=True)
@@ -95,13 +77,9 @@ class File:
     data: bytes = field(repr=False)
 
 
-Reference = Dataset | str
-"""A dataset, its id, its name, or `owner/name`. Text means the latest version."""
-
-
 class Datasets:
     def __init__(self, node: Node, advance: Advance) -> None:
-        self._node, self._advance = node, advance
+        self._node, self._advance, self._catalogue = node, advance, Catalogue(node)
 
     def add(
         self, folder: Folder | Location, name: str | None = None, *, progress: Progress = silent
@@ -111,15 +89,19 @@ class Datasets:
         Adding to a name again, or with no name from the same folder, makes a new version that has
         the earlier files too. Every member can see the name.
         """
-        return self.stored(adding.add(self._node, as_folder(folder), name, progress))
+        return self._stored(adding.add(self._node, as_folder(folder), name, progress))
 
     def label(
         self, dataset: Reference, labels: Location | None = None, *, progress: Progress = silent
     ) -> Added:
         """Archive the images that were pushed to a dataset, and give or correct labels."""
         pushed = isinstance(dataset, str) and dataset in inbox.waiting(self._node)
-        name = str(dataset) if pushed else self.current_name(self.own(dataset))
-        return self.stored(
+        name = (
+            str(dataset)
+            if pushed
+            else self._catalogue.name_for_new_version(self._catalogue.own(dataset))
+        )
+        return self._stored(
             adding.label(self._node, name, Path(labels) if labels else None, progress)
         )
 
@@ -152,36 +134,16 @@ class Datasets:
         dataset, _ = draft.named(self._node, name)
         return listening(self._node.home.path, dataset, title, callers, HostPort(host, port), tls)
 
-    def stored(self, added: adding.Added) -> Added:
-        node, key = self._node, (added.dataset, added.number)
-
-        def pending(state: ledger.State) -> str:
-            if key not in state.datasets:
-                return "The dataset is not on the ledger yet."
-            awaited = state.names(state.datasets[key].awaited)
-            return awaited and f"The dataset is not stored yet: it needs a receipt from {awaited}."
-
-        wait(node, self._advance, pending, added.dataset)
-        # One more pass, in which the owner lets go of the other holders' shares.
-        self._advance("", 0)
-        described = self._describe(node.state.dataset(*key))
-        own = self.details(described)
-        counts = own.images, own.patients, added.new, sum(own.held.values()), own.unlabelled
-        return Added(described, *counts, added.problems)
-
     def list(self) -> tuple[Dataset, ...]:
-        """The latest version of every dataset whose card can be reached."""
-        state, found = self._node.sync(), []
-        for latest in map(state.dataset, state.latest):
-            with suppress(CoprimeError):
-                found.append(self._describe(latest))
-        return tuple(found)
+        """The latest version of every dataset."""
+        state = self._node.sync()
+        return tuple(self._catalogue.describe(state.dataset(id_)) for id_ in state.latest)
 
     def show(self, dataset: Reference) -> Dataset:
-        return self._describe(self.find(dataset))
+        return self._catalogue.describe(self._catalogue.find(dataset))
 
     def details(self, dataset: Reference) -> Details:
-        node, own = self._node, self.own(dataset)
+        node, own = self._node, self._catalogue.own(dataset)
         entries = manifest.read_manifest(node, own).entries
         splits = {entry.patient: entry.split for entry in entries}
         return Details(
@@ -197,29 +159,17 @@ class Datasets:
 
     def get(self, dataset: Reference, out: Location, *, progress: Progress = silent) -> int:
         """Restore this hospital's files and their labels into a new folder, and count them."""
-        own = self.own(dataset)
-
-        def restored() -> Iterator[tuple[manifest.Entry, bytes]]:
-            for file in files.restore(
-                self._node, own, manifest.read_manifest(self._node, own).entries
-            ):
-                yield file
-                progress(1)
-
-        return write_folder(Path(out), restored())
+        return write_folder(Path(out), self._restored(dataset), progress)
 
     def withdraw(self, dataset: Reference) -> Dataset:
         """Take a dataset out of all studies for good. Its archive stays, and `get` still works."""
-        own = self.own(dataset)
+        own = self._catalogue.own(dataset)
         self._node.ledger.datasets.withdraw(own.id)
-        return self._describe(self._node.sync().dataset(own.id))
+        return self._catalogue.describe(self._node.sync().dataset(own.id))
 
     def files(self, dataset: Reference) -> Iterator[File]:
         """Restore this hospital's files from any sufficient set of holders."""
-        own = self.own(dataset)
-        for entry, data in files.restore(
-            self._node, own, manifest.read_manifest(self._node, own).entries
-        ):
+        for entry, data in self._restored(dataset):
             yield File(entry.patient, entry.label, data)
 
     def preview(self, folder: Folder | Location) -> Iterator[File]:
@@ -231,7 +181,9 @@ class Datasets:
 
     def shares(self, dataset: Reference) -> Iterator[bytes]:
         """Yield what this member holds of a dataset: one share of each segment."""
-        return map(self._node.store.get, holding.own_shares(self._node, self.find(dataset)))
+        return map(
+            self._node.store.get, holding.own_shares(self._node, self._catalogue.find(dataset))
+        )
 
     def seal(
         self,
@@ -245,10 +197,14 @@ class Datasets:
         progress: Progress = silent,
     ) -> Sealed:
         """Seal the training rows, and return once the custodians have their keys."""
-        node, own = self._node, self.own(dataset)
+        node, own = self._node, self._catalogue.own(dataset)
         chosen = custodians_named(node.state, custodians)
         seal = sealing.seal(
-            node, own, self.selection([own], features, classes, class_map, slices), chosen, progress
+            node,
+            own,
+            self._catalogue.selection([own], features, classes, class_map, slices),
+            chosen,
+            progress,
         )
         wait(node, self._advance, lambda state: custody_lacks(state, seal), seal)
         return self._sealed(dict(sealing.own_seals(node))[seal])
@@ -267,89 +223,40 @@ class Datasets:
         """This hospital's features in plaintext, for training or evaluating at home."""
         if split not in ("train", "test"):
             raise BadInput(f"The split is {split!r}.", hint="Choose train or test.")
-        own = self.own(dataset)
+        own = self._catalogue.own(dataset)
         return examples(
             self._node,
             own,
-            self.selection([own], features, classes, class_map, slices),
+            self._catalogue.selection([own], features, classes, class_map, slices),
             split,
             progress,
         )
 
-    def find(self, dataset: Reference) -> ledger.Dataset:
-        """The ledger's record of a dataset."""
-        state = self._node.sync()
-        if isinstance(dataset, Dataset):
-            return state.dataset(bytes.fromhex(dataset.id), dataset.version)
-        found = [state.dataset(id_) for id_ in matching(state.latest, dataset)] or [
-            latest for latest in map(state.dataset, state.latest) if dataset in self._names(latest)
-        ]
-        found = [candidate for candidate in found if candidate.id not in state.withdrawn] or found
-        own = [candidate for candidate in found if candidate.owner == self._node.me]
-        if len(own or found) == 1:
-            return (own or found)[0]
-        if not found:
-            raise BadInput(f"There is no dataset {dataset!r}.", hint="See `coprime dataset list`.")
-        choices = ", ".join(self._names(candidate)[-1] for candidate in found)
-        raise BadInput(f"Several datasets match {dataset!r}.", hint=f"Choose from {choices}.")
+    def _stored(self, added: adding.Added) -> Added:
+        node, key = self._node, (added.dataset, added.number)
 
-    def title(self, dataset: ledger.Dataset) -> str:
-        return f"{self._names(dataset)[-1]} (version {dataset.number})"
+        def pending(state: ledger.State) -> str:
+            if key not in state.datasets:
+                return "The dataset is not on the ledger yet."
+            awaited = state.names(state.datasets[key].awaited)
+            return awaited and f"The dataset is not stored yet: it needs a receipt from {awaited}."
+
+        wait(node, self._advance, pending, added.dataset)
+        # One more pass, in which the owner lets go of the other holders' shares.
+        self._advance("", 0)
+        described = self._catalogue.describe(node.state.dataset(*key))
+        own = self.details(described)
+        counts = own.images, own.patients, added.new, sum(own.held.values()), own.unlabelled
+        return Added(described, *counts, added.problems)
+
+    def _restored(self, dataset: Reference) -> Iterator[tuple[manifest.Entry, bytes]]:
+        own = self._catalogue.own(dataset)
+        return files.restore(self._node, own, manifest.read_manifest(self._node, own).entries)
 
     def _sealed(self, seal: sealing.OwnSeal) -> Sealed:
         names = tuple(self._node.state.names([custodian]) for custodian in seal.custodians)
         spec = seal.selection.spec
         return Sealed(seal.number, spec.extractor, spec.classes, names)
-
-    def _names(self, dataset: ledger.Dataset) -> Sequence[str]:
-        try:
-            name = manifest.read_card(self._node, dataset).name
-        except CoprimeError:
-            # One member's unreadable card must not hide everyone else's datasets.
-            return [dataset.id.hex()]
-        return [name, f"{self._node.state.names([dataset.owner])}/{name}"]
-
-    def own(self, dataset: Reference) -> ledger.Dataset:
-        found = self.find(dataset)
-        return self._node.own_dataset(found.id, found.number)
-
-    def selection(
-        self,
-        datasets: Sequence[ledger.Dataset],
-        features: str,
-        classes: Sequence[str] | None,
-        class_map: Mapping[str, str] | None,
-        slices: int,
-    ) -> Selection:
-        """With no classes given, it has all that the datasets have, in alphabetical order."""
-        renames = renaming(class_map, None)
-        own = sorted({renames.get(label, label) for label in self.labels(datasets)})
-        spec = feature_spec(features, classes or own, slices)
-        return Selection(spec=spec, renames=renaming(class_map, spec.classes))
-
-    def current_name(self, dataset: ledger.Dataset) -> str:
-        if dataset.id in self._node.state.withdrawn:
-            raise Refused("The dataset has been withdrawn, so it gets no new version.")
-        return manifest.read_card(self._node, dataset).name
-
-    def labels(self, datasets: Sequence[ledger.Dataset]) -> Sequence[str]:
-        cards = (manifest.read_card(self._node, dataset) for dataset in datasets)
-        return sorted({label for card in cards for label in card.images})
-
-    def _describe(self, dataset: ledger.Dataset) -> Dataset:
-        card, members = manifest.read_card(self._node, dataset), self._node.state.members
-        return Dataset(
-            id=dataset.id.hex(),
-            version=dataset.number,
-            owner=members[dataset.owner].name,
-            name=card.name,
-            patients=card.patients,
-            classes=card.images,
-            threshold=dataset.version.threshold,
-            holders=tuple(members[holder].name for holder in dataset.version.holders),
-            stored=not dataset.awaited,
-            withdrawn=dataset.id in self._node.state.withdrawn,
-        )
 
 
 def _by_class(entries: Iterable[manifest.Entry]) -> dict[str, int]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import TypeAdapter
+
 from coprime._arguments import checked, chosen
 from coprime._waiting import Advance, Patience
 from coprime.datasets import Datasets
@@ -22,7 +24,7 @@ from coprime_node.home import CONSORTIUM
 from coprime_node.node import Node, check_encoder
 from coprime_node.service import status
 from coprime_node.service.status import Finding
-from coprime_node.settings import ConsortiumFile, HostPort, Settings
+from coprime_node.settings import ConsortiumFile, HostPort, Settings, Url
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_CONFIRMATIONS = 2
@@ -46,9 +48,9 @@ class Member:
         self.role = node.home.settings.role.name.lower()
         self.members = Members(node)
         self.datasets = Datasets(node, advance)
-        self.studies = Studies(node, advance, self.datasets)
-        self.review = Reviewer(node, self.datasets)
-        self.standing = StandingApprovals(node, advance, self.datasets)
+        self.studies = Studies(node, advance)
+        self.review = Reviewer(node, self.datasets._stored)
+        self.standing = StandingApprovals(node, advance)
 
     @classmethod
     def open(
@@ -87,7 +89,7 @@ class Member:
     ) -> Self:
         """Deploy a new consortium's contracts. This member's node will host the Flower hub."""
         with checked():
-            Settings(name="check", role=Role.TRUSTEE, rpc=rpc, hub=hub)
+            TypeAdapter(Url).validate_python(rpc)
             if not HostPort.parse(hub).port or confirmations < 0:
                 raise BadInput("The hub needs a port, and confirmations cannot be negative.")
         connect.found_consortium(

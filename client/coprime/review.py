@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Literal
 
 from coprime import _sheet
 from coprime._arguments import one_of, signoff
-from coprime.datasets import Added, Datasets, Reference
+from coprime._catalogue import Catalogue, Reference
+from coprime.datasets import Added
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput
-from coprime_node.archive import reviewing
+from coprime_node.archive import adding, reviewing
 from coprime_node.archive.files import restore
 from coprime_node.archive.manifest import Entry, Review, read_manifest
 from coprime_node.disk import Location
@@ -47,8 +48,8 @@ class Decision:
 class Reviewer:
     """`files` and `devices` choose files by the ids that `list` gives. `every` takes them all."""
 
-    def __init__(self, node: Node, datasets: Datasets) -> None:
-        self._node, self._datasets = node, datasets
+    def __init__(self, node: Node, stored: Callable[[adding.Added], Added]) -> None:
+        self._node, self._stored, self._catalogue = node, stored, Catalogue(node)
 
     def list(
         self, dataset: Reference, *, files: Sequence[str] = (), devices: Sequence[str] = ()
@@ -56,7 +57,7 @@ class Reviewer:
         """The files that await a steward, the held ones first."""
         return tuple(
             Waiting(e.source.hex()[:12], e.label, bool(e.hold), _reason(e), e.device, _device_id(e))
-            for e in self._chosen(self._datasets.own(dataset), files, devices)
+            for e in self._chosen(self._catalogue.own(dataset), files, devices)
         )
 
     def sheet(
@@ -69,7 +70,7 @@ class Reviewer:
         page: int = 1,
     ) -> int:
         """Draw one page of a contact sheet, and return the number of pages. It shows patients."""
-        own = self._datasets.own(dataset)
+        own = self._catalogue.own(dataset)
         chosen = self._chosen(own, files, devices)
         pages = -(-len(chosen) // _sheet.PER_PAGE)
         if not 1 <= page <= pages:
@@ -101,7 +102,7 @@ class Reviewer:
             raise BadInput("Choose release, drop, or mask with one or more boxes.")
         if every == bool(files or devices):
             raise BadInput("Choose some files or devices, or else every file that is waiting.")
-        own = self._datasets.own(dataset)
+        own = self._catalogue.own(dataset)
         if not (chosen := self._chosen(own, files, devices)):
             raise BadInput("No file is waiting for a review.")
         review = Review(
@@ -111,8 +112,8 @@ class Reviewer:
             signoff(steward, "").steward,
             int(time.time()),
         )
-        name = self._datasets.current_name(own)
-        return self._datasets.stored(reviewing.decide(self._node, name, review, progress))
+        name = self._catalogue.name_for_new_version(own)
+        return self._stored(reviewing.decide(self._node, name, review, progress))
 
     def record(self, dataset: Reference) -> tuple[Decision, ...]:
         """The decisions so far. They are in the manifest, whose CID is on the ledger."""
@@ -124,7 +125,7 @@ class Reviewer:
                 review.steward,
                 datetime.fromtimestamp(review.time, UTC).isoformat(),
             )
-            for review in read_manifest(self._node, self._datasets.own(dataset)).reviews
+            for review in read_manifest(self._node, self._catalogue.own(dataset)).reviews
         )
 
     def _chosen(

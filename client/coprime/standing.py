@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from coprime._arguments import checked, chosen, custodians_named, one_of, signoff, spelled
+from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Reference
 from coprime._waiting import Advance, custody_lacks, wait
-from coprime.datasets import DEFAULT_FEATURES, Datasets, Reference
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput
 from coprime_ledger.terms import Allowance, Purpose
@@ -42,8 +42,8 @@ class Standing:
 
 
 class StandingApprovals:
-    def __init__(self, node: Node, advance: Advance, datasets: Datasets) -> None:
-        self._node, self._advance, self._datasets = node, advance, datasets
+    def __init__(self, node: Node, advance: Advance) -> None:
+        self._node, self._advance, self._catalogue = node, advance, Catalogue(node)
 
     def add(
         self,
@@ -71,7 +71,7 @@ class StandingApprovals:
         if any(isinstance(given, str) or not 0 < len(given) <= MAX_LISTED for given in lists):
             raise BadInput(f"Give lists of 1 to {MAX_LISTED} datasets, recipients and purposes.")
         own, record = (
-            [self._datasets.own(dataset) for dataset in datasets],
+            [self._catalogue.own(dataset) for dataset in datasets],
             signoff(steward, ethics),
         )
         with checked():
@@ -84,7 +84,7 @@ class StandingApprovals:
             expiry=int(time.time() + days * 24 * 3600),
             commitment=record.commitment,
         )
-        selection = self._datasets.selection(own, features, classes, class_map, slices)
+        selection = self._catalogue.selection(own, features, classes, class_map, slices)
         keepers = custodians_named(node.state, custodians)
         id_ = standing.give(node, own, selection, keepers, allowance, record, progress)
 
@@ -126,7 +126,9 @@ class StandingApprovals:
             id=found.id.hex(),
             status=status,
             owner=state.names([found.owner]),
-            datasets=tuple(self._datasets.title(state.dataset(s.dataset, s.number)) for s in seals),
+            datasets=tuple(
+                self._catalogue.title(state.dataset(s.dataset, s.number)) for s in seals
+            ),
             features=spec.extractor if spec else "",
             classes=spec.classes if spec else (),
             custodians=tuple(state.names([member]) for member in seals[0].custodians),

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coprime._arguments import checked, chosen, custodians_named, one_of, renaming, signoff, spelled
+from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Reference
 from coprime._waiting import Advance, wait
-from coprime.datasets import DEFAULT_FEATURES, Datasets, Reference
 from coprime.model import Model
 from coprime.stake import Stake, stake_in
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
 from coprime_ledger.terms import Purpose, short
 from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
-from coprime_ml.spec import DEFAULT_SLICES
+from coprime_ml.spec import DEFAULT_SLICES, FeatureSpec
 from coprime_node.daemon import problems
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
@@ -56,8 +56,8 @@ class Study:
 
 
 class Studies:
-    def __init__(self, node: Node, advance: Advance, datasets: Datasets) -> None:
-        self._node, self._advance, self._datasets = node, advance, datasets
+    def __init__(self, node: Node, advance: Advance) -> None:
+        self._node, self._advance, self._catalogue = node, advance, Catalogue(node)
 
     def propose(
         self,
@@ -82,8 +82,8 @@ class Studies:
             raise BadInput("An exact study has no ε.", hint="Leave out one of the two.")
         if isinstance(datasets, str) or not datasets:
             raise BadInput("A study needs a list of one or more datasets.")
-        found = [self._datasets.find(dataset) for dataset in datasets]
-        spec = self._datasets.selection(found, features, classes, None, slices).spec
+        found = [self._catalogue.find(dataset) for dataset in datasets]
+        spec = self._catalogue.selection(found, features, classes, None, slices).spec
         with checked():
             rho = 0 if exact else rho_of(DEFAULT_EPSILON if epsilon is None else epsilon)
             # Under noise, second moments cost more than they add.
@@ -93,16 +93,13 @@ class Studies:
         return self.show(id_.hex())
 
     def list(self) -> tuple[Study, ...]:
-        """The studies that this member has a part in, and whose documents can be reached."""
-        node, found = self._node, []
-        for study in tuple(node.sync().studies.values()):
-            if node.me in (*study.seats, *study.owners):
-                with suppress(CoprimeError):
-                    found.append(self._describe(study))
-        return tuple(found)
+        """The studies that this member has a part in."""
+        studies, me = tuple(self._node.sync().studies.values()), self._node.me
+        return tuple(self._listed(s) for s in studies if me in (*s.seats, *s.owners))
 
     def show(self, study: Study | str) -> Study:
-        return self._describe(self._find(study))
+        found = self._find(study)
+        return self._describe(found, Plan.read(self._node, found).document)
 
     def stake(
         self, study: Study | str, *, class_map: Mapping[str, str] | None = None
@@ -177,20 +174,28 @@ class Studies:
         studies = self._node.sync().studies
         return studies[one_of(studies, study.id if isinstance(study, Study) else study, "study")]
 
-    def _describe(self, study: ledger.Study) -> Study:
+    def _listed(self, study: ledger.Study) -> Study:
+        """One member's unreadable document must not hide the other studies, nor its own."""
+        try:
+            return self._describe(study, Plan.read(self._node, study).document)
+        except CoprimeError as error:
+            unknown = FeatureSpec.model_construct(extractor="", side=0, weights="", classes=())
+            document = StudyDocument.model_construct(spec=unknown, moments=False, wait_hours=0)
+            return replace(self._describe(study, document), problems=(str(error),))
+
+    def _describe(self, study: ledger.Study, document: StudyDocument) -> Study:
         node, state, terms = self._node, self._node.state, study.terms
-        document = Plan.read(node, study).document
         datasets = [state.dataset(*v) for v in zip(terms.datasets, terms.versions, strict=True)]
         labels: Sequence[str] = document.spec.classes
         with suppress(CoprimeError):
-            labels = self._datasets.labels(datasets)
+            labels = self._catalogue.labels(datasets)
         return Study(
             id=study.id.hex(),
             title=document.title,
             status=study.status,
             recipient=state.names([study.recipient]),
             owners=tuple(state.names([owner]) for owner in dict.fromkeys(study.owners)),
-            datasets=tuple(map(self._datasets.title, datasets)),
+            datasets=tuple(map(self._catalogue.title, datasets)),
             custodians=tuple(state.names([member]) for member in terms.custodians),
             features=document.spec.extractor,
             classes=document.spec.classes,

@@ -10,8 +10,8 @@ from coprime_ledger.contract import Sender
 from coprime_ledger.errors import Refused
 from coprime_ledger.index import Index
 from coprime_ledger.ledger import Ledger, event_of
-from coprime_ledger.state import Dataset, Offer, State
-from coprime_ledger.terms import Address, Role, short
+from coprime_ledger.state import Offer, State
+from coprime_ledger.terms import Address, Role
 from coprime_node.blocks.store import BlockStore
 from coprime_node.crypto import envelopes
 from coprime_node.database import transaction
@@ -101,13 +101,6 @@ class Node:
             )
         if role and self.state.members[self.me].role is not role:
             raise Refused(f"Only a {role.name.lower()} can do this, and {self.name} is not one.")
-
-    def own_dataset(self, dataset: bytes, number: int | None = None) -> Dataset:
-        found = self.sync().dataset(dataset, number)
-        if found.owner != self.me:
-            owner = self.state.names([found.owner])
-            raise Refused(f"Dataset {short(dataset)} belongs to {owner}, not to {self.name}.")
-        return found
 
     def _note(self, contract: Address, call: bytes, receipt: TxReceipt) -> None:
         event = event_of(receipt["logs"][0])

@@ -47,7 +47,7 @@ def _host_port(text: str) -> str:
 
 def _url(text: str) -> str:
     if (parts := urlsplit(text)).scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("It must begin with http:// or https:// and name a host.")
+        raise ValueError("An endpoint must begin with http:// or https:// and name a host.")
     return text
 
 

@@ -140,7 +140,7 @@ def test_dealing_keeps_patients_whole_and_holds_out_the_marked_or_a_fifth(scans)
     ("arguments", "status", "reason"),
     [
         (["--data", "nowhere"], 1, "nowhere is not a folder"),
-        (["--data", "."], 1, "has no labels.csv"),
+        (["--data", "."], 1, "has no labels"),
         (["--data", "few"], 1, "the demo needs 30"),
         (["--keep", "few"], 1, "is in use"),
         (["--features", "vgg"], 2, "pixels or resnet18"),

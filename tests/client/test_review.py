@@ -174,3 +174,49 @@ def test_labels_arrive_late_and_are_corrected_without_the_files(testnet, scans, 
     )
     assert owner.datasets.label("heads", fix).dataset.version == 3
     assert coprime.audit.verify(testnet.ledger).ok
+
+
+def test_a_late_label_never_lands_on_another_batchs_file_of_the_same_name(testnet, tmp_path):
+    owner = testnet.hospitals[0]
+    for shade, patient in enumerate("ab"):
+        (batch := tmp_path / patient).mkdir()
+        Image.new("L", (9, 9), shade).save(batch / "1.png")
+        (batch / "labels.csv").write_text(f"file,label,patient\n1.png,clear,{patient}")
+        owner.datasets.add(batch, "scans")
+    (fix := tmp_path / "fix.csv").write_text("file,label\n1.png,lesion")
+    with pytest.raises(BadInput, match="2 patients"):
+        owner.datasets.label("scans", fix)
+    fix.write_text("file,label,patient\n1.png,lesion,b")
+    owner.datasets.label("scans", fix)
+    assert owner.datasets.details("scans").classes == {"clear": 1, "lesion": 1}
+
+
+def test_an_image_that_is_exported_again_with_another_header_is_not_new(owner, folder):
+    dataset = pydicom.dcmread(folder / "0.dcm")
+    dataset.SeriesNumber = 7
+    dataset.save_as(folder / "0.dcm")
+    assert owner.datasets.add(folder, "mixed").new == 0
+    dataset.PixelData = dataset.PixelData[::-1]
+    dataset.save_as(folder / "0.dcm")
+    assert owner.datasets.add(folder, "mixed").new == 1
+
+
+def test_an_old_version_is_no_way_to_a_dropped_file(testnet, owner):
+    study = testnet.researcher.studies.propose(["mixed"], features="pixels")
+    owner.review.decide("mixed", "drop", files=[owner.review.list("mixed")[-1].id])
+    with pytest.raises(Refused, match="later masked or dropped"):
+        owner.studies.approve(study)
+
+
+def test_two_exact_studies_cannot_differ_only_in_one_patients_slices(testnet, owner, scans):
+    owner.review.decide("mixed", "release", devices=[owner.review.list("mixed")[0].device_id])
+    owner.datasets.add(scans, "mixed")
+    first, second = (
+        testnet.researcher.studies.propose(
+            ["mixed"], features="pixels", privacy="exact", slices=count
+        )
+        for count in (2, 3)
+    )
+    owner.studies.approve(first, allow_exact=True)
+    with pytest.raises(Refused, match="in only 2"):
+        owner.studies.approve(second, allow_exact=True)

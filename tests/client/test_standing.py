@@ -131,6 +131,13 @@ def test_a_steward_can_decide_while_the_researcher_is_offline(testnet, owner):
         assert "approval" not in owner.studies.approve(study).awaiting
 
 
+def test_a_study_whose_document_is_out_of_reach_is_still_listed(testnet, owner):
+    study = propose(testnet)
+    with testnet.offline(testnet.researcher):
+        (listed,) = owner.studies.list()
+    assert (listed.id, "No member within reach" in listed.problems[0]) == (study.id, True)
+
+
 def test_a_failed_restore_leaves_no_folder(testnet, owner, tmp_path):
     first, second = (testnet.member(name) for name in owner.datasets.show("heads").holders[:2])
     with testnet.without_blocks(first), testnet.without_blocks(second), pytest.raises(Unavailable):

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pydicom
 import pytest
@@ -173,6 +174,20 @@ def test_a_file_that_cannot_be_stored_is_not_acknowledged(home, folders):
         (home / "inbox").unlink()
         (home / "inbox-away").rename(home / "inbox")
     assert "blocked" not in cli("node", "status", "--home", home)
+
+
+def test_a_push_past_the_size_limit_is_cut_off(home, tmp_path, monkeypatch):
+    dataset = pydicom.dcmread(FILES / "CT_small.dcm")
+    dataset.NumberOfFrames, dataset.PixelData = 200, dataset.PixelData * 200
+    dataset.save_as(large := tmp_path / "large.dcm")
+    monkeypatch.setattr("coprime_node.service.listener.MAX_FILE_BYTES", 1 << 20)
+    with (
+        coprime.Member.open(home) as member,
+        member.datasets.listen("big", callers=["PACS"], port=0) as port,
+    ):
+        running = SimpleNamespace(port=str(port))
+        assert not pacs("storescu", running, large)
+        assert pacs("storescu", running, FILES / "CT_small.dcm")
 
 
 def test_with_tls_a_plain_caller_and_one_without_a_certificate_are_turned_away(

@@ -88,7 +88,6 @@ def frozen(pid):
 def approved(members, **terms):
     study = members["researcher"].studies.propose(DATASETS, features="pixels", **terms)
     for name in HOSPITALS:
-        eventually(lambda name=name: members[name].studies.list())
         members[name].studies.approve(study, allow_exact=True)
     return study
 

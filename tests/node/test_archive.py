@@ -149,3 +149,5 @@ def test_one_members_junk_does_not_stop_anothers_dataset(testnet, nodes, scans):
     careless.ledger.datasets.register(bytes(32), 1, Version(junk, junk, 2, holders, (junk,) * 3))
     assert testnet.hospitals[0].datasets.add(first(scans, 2), "heads").dataset.stored
     assert testnet.researcher.datasets.show("heads").owner == "hospital-1"
+    names = [dataset.name for dataset in testnet.researcher.datasets.list()]
+    assert names == ["(its card cannot be read)", "heads"]

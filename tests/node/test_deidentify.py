@@ -52,7 +52,7 @@ def clean(tmp_path):
         if isinstance(source, Dataset):
             source.save_as(tmp_path / "file")
             source = (tmp_path / "file").read_bytes()
-        return images.clean(source, patient, hospital).data
+        return images.admit(source, patient, hospital).data
 
     return clean
 
@@ -306,6 +306,7 @@ def test_nifti_keeps_its_voxels_and_loses_its_text(kind, pack):
     before, after = kind.from_bytes(data), kind.from_bytes(cleaned.data)
     assert (b"CANARY" in cleaned.data, "head" in cleaned.hold) == (False, True)
     assert np.array_equal(after.get_fdata(), before.get_fdata())
+    assert cleaned.frames == len(images.frames(cleaned.data, 64)) == 11
     assert np.array_equal(after.affine, before.affine)
 
 
@@ -333,14 +334,14 @@ def refusals(paths, tmp_path):
     refused = {}
     for path in paths:
         try:
-            cleaned = images.clean(path.read_bytes(), "patient-1", HOSPITAL)
+            cleaned = images.admit(path.read_bytes(), "patient-1", HOSPITAL)
         except BadInput as error:
             refused[path.name] = str(error)
             continue
         output = parsed(cleaned.data)
         assert not any(element.is_private for element in output.iterall())
-        assert cleaned.has_pixels or cleaned.hold
-        if cleaned.has_pixels:
+        assert cleaned.frames or cleaned.hold
+        if cleaned.frames:
             assert output.get("PixelData") == pydicom.dcmread(path, force=True).get("PixelData")
             assert np.array_equal(output.pixel_array, pydicom.dcmread(path, force=True).pixel_array)
         # Whatever the profile leaves alone, pydicom must find unchanged.

@@ -169,6 +169,15 @@ def test_dicom_is_labelled_by_its_own_numbers_and_the_rest_wait(export, rows, la
     ]
 
 
+def test_a_row_that_fits_two_patients_is_refused(export):
+    dataset = pydicom.dcmread(export / "Clear" / "IM00")
+    dataset.AccessionNumber = "A1"
+    dataset.save_as(export / "Clear" / "IM00")
+    (export / "labels.csv").write_text("accession,label\nA1,x")
+    with pytest.raises(BadInput, match="images of 2 patients have the accession A1"):
+        read_folder(export)
+
+
 def test_folders_are_classes_unless_they_might_be_patients(export):
     assert read_folder(export).classes == ["clear", "lesion"]
     (export / "Wren_Jo").mkdir()

@@ -30,7 +30,8 @@ from coprime.cli.output import acting, counted, listed, progress_bar, report, ta
 from coprime.cli.review import review
 
 if TYPE_CHECKING:
-    from coprime.datasets import Added, Dataset, Sealed
+    from coprime import Dataset
+    from coprime.datasets import Added, Sealed
 
 app = group("Archive images, get them back, and seal them for studies.")
 

@@ -88,7 +88,14 @@ def list_(home: Home, json: Json = False) -> None:
     with acting(home) as member:
         studies = member.studies.list()
     rows = [
-        (s.id[:12], s.status, briefing.privacy(s.epsilon), s.recipient, s.title, s.awaiting)
+        (
+            s.id[:12],
+            s.status,
+            briefing.privacy(s.epsilon),
+            s.recipient,
+            s.title if s.features else "(cannot be read)",
+            s.awaiting,
+        )
         for s in studies
     ]
     headings = ["Id", "State", "Privacy", "Recipient", "Title", "Awaiting"]

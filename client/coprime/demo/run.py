@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 
 from coprime import audit
 from coprime._arguments import feature_spec
-from coprime.datasets import DEFAULT_FEATURES, Added, File
+from coprime._catalogue import DEFAULT_FEATURES
+from coprime.datasets import Added, File
 from coprime.demo import picture
 from coprime.demo.phantoms import write_phantoms
 from coprime.demo.report import Narrator, Report

@@ -1,5 +1,6 @@
 """Adding a folder, or labels that came later, to a dataset. The daemon then does the rest."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,13 @@ from coprime_node.archive.draft import drafting, require_classes
 from coprime_node.archive.manifest import Entry
 from coprime_node.archive.patients import enrol, pseudonyms
 from coprime_node.intake.batch import cleaned_sources
-from coprime_node.intake.folder import Folder, index_rows, note_split, unmatched
+from coprime_node.intake.folder import (
+    Folder,
+    index_rows,
+    note_split,
+    require_one_patient_each,
+    unmatched,
+)
 from coprime_node.intake.labels import Problem, Row, Split, read_labels
 from coprime_node.intake.tree import fold
 from coprime_node.node import Node
@@ -49,21 +56,26 @@ def label(node: Node, name: str, path: Path | None, progress: Progress) -> Added
     table, names = read_labels(path) if path else None, pseudonyms(node)
     written = index_rows(table.rows if table else ()).values()
     rows = {names.label_key(_comparable(row)): row for row in written}
-    used: set[bytes] = set()
+    matched: dict[Row, set[str]] = defaultdict(set)
 
-    def row_for(keys: tuple[bytes, ...]) -> Row | None:
-        used.update(found := [key for key in keys if key in rows])
-        return rows[found[0]] if found else None
+    def row_for(image: inbox.Arrival | Entry) -> Row | None:
+        for row in (rows[key] for key in image.keys if key in rows):
+            # Two batches can use one file name, and then only the patient tells them apart.
+            if not row.patient or names.label_key(("patient", row.patient)) in image.keys:
+                matched[row].add(image.patient)
+                return row
+        return None
 
     with drafting(node, name) as draft:
-        waiting = inbox.listing(node, draft.dataset)
+        waiting = inbox.listing(node, name)
         splits: dict[str, Split | None] = {}
         places = {}
         known: list[inbox.Arrival | Entry] = [*waiting, *draft.entries.values()]
         for image in known:
-            row = row_for(image.keys)
+            row = row_for(image)
             note_split(splits, image.patient, row.split if row else None, row.where if row else "")
             places[image.patient] = f"of {row.where}" if row else image.patient
+        require_one_patient_each(matched)
         patients = enrol(node, splits, places)
         for arrival in waiting:
             draft.put(patients[arrival.patient], inbox.read(node, arrival), "", arrival.keys)
@@ -71,11 +83,11 @@ def label(node: Node, name: str, path: Path | None, progress: Progress) -> Added
         if not draft.entries:
             raise BadInput(f"Dataset {name} has no images yet.", hint="Check its name.")
         for source, entry in draft.entries.items():
-            if row := row_for(entry.keys):
+            if row := row_for(entry):
                 draft.entries[source] = entry._replace(label=row.label)
         number = draft.commit()
         inbox.remove(node, waiting)
-    unused = unmatched(row for key, row in rows.items() if key not in used)
+    unused = unmatched(row for row in rows.values() if row not in matched)
     return Added(draft.dataset, number, draft.new, (*(table.problems if table else ()), *unused))
 
 

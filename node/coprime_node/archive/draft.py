@@ -1,6 +1,5 @@
 """The next version of a dataset, while it is being made."""
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -56,7 +55,7 @@ class Draft:
 
         A file is known by its content, so it can be moved or renamed and still is not new.
         """
-        digest = hashlib.sha256(cleaned.data).digest()
+        digest = cleaned.identity
         self._copies[patient.pseudonym, digest] += 1
         source = Tag.FILE_ID.derive(patient.key, digest, self._copies[patient.pseudonym, digest])
         if known := self.entries.get(source):
@@ -77,7 +76,7 @@ class Draft:
                 hold=cleaned.hold,
                 device=cleaned.device,
                 cleared=cleaned.flagged and not cleaned.hold,
-                has_pixels=cleaned.has_pixels,
+                frames=cleaned.frames,
             )
 
     def write(self, patient: str, file: bytes, data: bytes) -> Extent:

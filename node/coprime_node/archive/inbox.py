@@ -1,6 +1,5 @@
 """Where pushed images wait for their labels: de-identified, and under their patient's key."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,6 @@ FOLDER = "inbox"
 
 
 class Arrival(Record):
-    dataset: bytes
     file: bytes
     patient: str
     keys: tuple[bytes, ...]
@@ -29,9 +27,9 @@ class Arrival(Record):
 def receive(node: Node, dataset: bytes, cleaned: Cleaned, keys: tuple[bytes, ...]) -> None:
     """The file and its key are on the disk when this returns. Sending it twice stores it once."""
     key = node.vault.ensure(("patient", cleaned.patient))
-    file = Tag.INBOX.derive(key, dataset, hashlib.sha256(cleaned.data).digest())
+    file = Tag.INBOX.derive(key, dataset, cleaned.identity)
     about = replace(cleaned, data=b"")
-    arrival = Arrival(dataset=dataset, file=file, patient=cleaned.patient, keys=keys, about=about)
+    arrival = Arrival(file=file, patient=cleaned.patient, keys=keys, about=about)
     ciphertext = cipher.encrypt(Tag.INBOX.derive(key, file), cleaned.data, Tag.INBOX.context(file))
     with node.home.lock("inbox"):
         _path(node, arrival).parent.mkdir(mode=0o700, exist_ok=True)
@@ -41,14 +39,16 @@ def receive(node: Node, dataset: bytes, cleaned: Cleaned, keys: tuple[bytes, ...
             node.database.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?)", row)
 
 
-def listing(node: Node, dataset: bytes) -> list[Arrival]:
-    rows = node.database.execute("SELECT record FROM inbox WHERE dataset = ?", [dataset]).fetchall()
+def listing(node: Node, name: str) -> list[Arrival]:
+    """By name, so that what was pushed to a withdrawn dataset goes to its successor."""
+    query = "SELECT record FROM inbox JOIN datasets ON id = dataset WHERE name = ?"
+    rows = node.database.execute(query, [name]).fetchall()
     return [Arrival.from_bytes(record, "An inbox record") for (record,) in rows]
 
 
 def waiting(node: Node) -> dict[str, int]:
     """How many images wait, by the name of their dataset."""
-    query = "SELECT name, COUNT(*) FROM inbox JOIN datasets ON id = dataset GROUP BY id"
+    query = "SELECT name, COUNT(*) FROM inbox JOIN datasets ON id = dataset GROUP BY name"
     return dict(node.database.execute(query))
 
 

@@ -43,11 +43,11 @@ class Entry(NamedTuple):
     device: str
     cleared: bool
     """Whether a grant may include it: a steward released it, or it is DICOM with no hold."""
-    has_pixels: bool
+    frames: int
 
     @property
     def usable(self) -> bool:
-        return bool(self.label) and self.has_pixels and not self.hold
+        return bool(self.label and self.frames) and not self.hold
 
 
 class Review(NamedTuple):

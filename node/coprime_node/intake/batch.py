@@ -42,7 +42,7 @@ def copy_cleaned(
         return file, "skipped", "It is not an image."
     try:
         data = images.read_file(source / file)
-        cleaned = images.clean(data, None, pseudonyms, trial=False)
+        cleaned = images.clean(data, None, pseudonyms)
     except Directory as error:
         return file, "skipped", str(error)
     except BadInput as error:
@@ -62,7 +62,7 @@ def _clean(
     root: Path, pseudonyms: Pseudonyms, with_data: bool, source: Source
 ) -> Cleaned | Problem:
     try:
-        cleaned = images.clean(images.read_file(root / source.file), source.patient, pseudonyms)
+        cleaned = images.admit(images.read_file(root / source.file), source.patient, pseudonyms)
     except BadInput as error:
         return Problem(source.file, str(error))
     return cleaned if with_data else replace(cleaned, data=b"")

@@ -29,7 +29,10 @@ class Cleaned:
     """The pseudonym in it. Only DICOM has one."""
     flagged: bool = False
     """Whether its format can say that it has burned-in text. Only DICOM can."""
-    has_pixels: bool = True
+    frames: int = 1
+    """Of a file that is not an image, none."""
+    identity: bytes = b""
+    """A keyed hash of what arrived. Unlike `data`, it outlasts a change to what is removed."""
 
 
 class Box(NamedTuple):

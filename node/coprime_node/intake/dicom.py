@@ -28,13 +28,13 @@ def clean(data: bytes, patient: str | None, pseudonyms: Pseudonyms) -> Cleaned:
     """With no `patient`, the file says whose it is."""
     file = elements.File.read(memoryview(data))
     dataset = file.body
-    size = dataset.number("Columns"), dataset.number("Rows")
+    size, frames = (dataset.number("Columns"), dataset.number("Rows")), 0
     if has_pixels := any(keyword in dataset for keyword in PIXEL_DATA):
         frames = max(int(dataset.text("NumberOfFrames") or 1), 1)
         _require_pixels(dataset, *size, frames)
     elif all(size) and "SpectroscopyData" not in dataset:
         raise BadInput("It is cut short: its pixels are missing.", hint="Export it again.")
-    hold = hold_for(dataset, frames if has_pixels else 0)
+    hold = hold_for(dataset, frames)
     maker = map(dataset.text, ("Manufacturer", "ManufacturerModelName", "Modality"))
     device = " ".join(filter(None, [*maker, "{}×{}".format(*size) * has_pixels]))[:200]
 
@@ -42,7 +42,15 @@ def clean(data: bytes, patient: str | None, pseudonyms: Pseudonyms) -> Cleaned:
         dataset.set(SOP_INSTANCE_UID, b"UI", hashlib.sha256(data).hexdigest().encode())
     whose = map(dataset.text, ("PatientID", "StudyInstanceUID", "SOPInstanceUID"))
     pseudonym = apply_profile(dataset, patient or next(filter(None, whose)), pseudonyms)
-    return Cleaned(file.to_bytes(), hold, device, pseudonym, flagged=True, has_pixels=has_pixels)
+    return Cleaned(file.to_bytes(), hold, device, pseudonym, flagged=True, frames=frames)
+
+
+def essence(data: bytes) -> list[bytes]:
+    """What makes two exports the same image, although a PACS has rewritten their headers."""
+    dataset = elements.File.read(memoryview(data)).body
+    if (uid := dataset.text(SOP_INSTANCE_UID)) and elements.PIXEL_DATA in dataset.values:
+        return [uid.encode(), dataset.values[elements.PIXEL_DATA][1]]
+    return [data]
 
 
 def _require_pixels(dataset: Elements, width: int, height: int, frames: int) -> None:

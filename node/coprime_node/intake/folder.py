@@ -85,16 +85,16 @@ def read_folder(
 
     found = _Found(tree.root, problems, one_image_per_patient)
     wanted = {word.strip().upper() for word in modalities}, {word.strip().upper() for word in views}
-    used: set[Key] = set()
+    matched: dict[Row, set[str]] = defaultdict(set)
     paths = [tree.root / file for file in files]
     for file, header in zip(files, in_processes(_header, paths), strict=True):
         if isinstance(header, str):
-            row = rows.get(("file", file))
-            used.add(("file", file))
+            if row := rows.get(("file", file)):
+                matched[row].add("")
             problems += [Problem(f"{file} ({row.where})" if row else file, header)] * bool(header)
             continue
-        keys = [key for key in (("file", file), *header.keys) if key in rows]
-        used.update(keys)
+        if row := next((rows[key] for key in (("file", file), *header.keys) if key in rows), None):
+            matched[row].add(dict(header.keys).get("patient", ""))
         # A file that does not say its modality or view cannot be shown to have the wanted one.
         if any(
             w and got not in w
@@ -102,8 +102,9 @@ def read_folder(
         ):
             found.filtered += 1
         else:
-            found.add(file, header, rows[keys[0]] if keys else None)
-    problems += unmatched(row for key, row in rows.items() if key not in used)
+            found.add(file, header, row)
+    require_one_patient_each(matched)
+    problems += unmatched(row for row in rows.values() if row not in matched)
     if not table:
         found.label_by_folder(forced=class_folders)
     _require_distinct(found.patients)
@@ -130,6 +131,15 @@ def index_rows(rows: Iterable[Row]) -> dict[Key, Row]:
 def unmatched(rows: Iterable[Row]) -> list[Problem]:
     hint = "Check it for lost leading zeros."
     return [Problem(row.where, f"No image has the {' '.join(row.key)}. {hint}") for row in rows]
+
+
+def require_one_patient_each(matched: Mapping[Row, Collection[str]]) -> None:
+    for row, patients in matched.items():
+        if len(patients) > 1:
+            raise BadInput(
+                f"{row.where}: images of {len(patients)} patients have the {' '.join(row.key)}.",
+                hint="Key the labels by something that tells them apart.",
+            )
 
 
 def note_split(

@@ -1,15 +1,17 @@
 """One way in for every format. A file's content says which it is, not its name."""
 
+import hashlib
 import mmap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
 
 from coprime_ledger.errors import BadInput
+from coprime_node.crypto.tags import Tag
 from coprime_node.intake import dicom, dicom_pixels, elements, nifti, pictures
 from coprime_node.intake.cleaned import MAX_FILE_BYTES, Box, Cleaned, Key
 from coprime_node.intake.pseudonyms import Pseudonyms
@@ -63,23 +65,25 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
 
 
-def clean(
-    data: bytes, patient: str | None, pseudonyms: Pseudonyms, *, trial: bool = True
-) -> Cleaned:
-    """Take the identities out of a file. A `trial` also makes sure that its pixels decode."""
+def clean(data: bytes, patient: str | None, pseudonyms: Pseudonyms) -> Cleaned:
+    """Take the identities out of a file."""
     with _reading():
-        match suffix(data):
-            case "dcm":
-                cleaned = dicom.clean(data, patient, pseudonyms)
-                if trial and cleaned.has_pixels:
-                    dicom_pixels.frames(cleaned.data, 1, TRIAL_STEP)
-                return cleaned
-            case "nii":
-                cleaned = nifti.clean(data)
-                nifti.frames(cleaned.data, 1)
-                return cleaned
-            case _:
-                return pictures.clean(data)
+        if (kind := suffix(data)) == "dcm":
+            return dicom.clean(data, patient, pseudonyms)
+        return nifti.clean(data) if kind == "nii" else pictures.clean(data)
+
+
+def admit(data: bytes, patient: str, pseudonyms: Pseudonyms) -> Cleaned:
+    """Clean a file for the archive: make sure that its pixels decode, and give it its identity."""
+    cleaned, kind, digest = clean(data, patient, pseudonyms), suffix(data), hashlib.sha256()
+    with _reading():
+        if kind == "dcm" and cleaned.frames:
+            dicom_pixels.frames(cleaned.data, 1, TRIAL_STEP)
+        elif kind == "nii":
+            nifti.frames(cleaned.data, 1)
+        for part in dicom.essence(data) if kind == "dcm" else [data]:
+            digest.update(part)
+    return replace(cleaned, identity=Tag.FILE_ID.derive(pseudonyms.key, digest.digest()))
 
 
 def frames(data: bytes, wanted: int) -> list[Image.Image]:

@@ -32,6 +32,8 @@ def is_nifti(head: bytes) -> bool:
 
 def clean(data: bytes) -> Cleaned:
     """The voxels are copied as they are, scaling and all, behind a header with no text."""
+    from nibabel.orientations import io_orientation
+
     image = _open(data)
     header, stored = image.header.copy(), image.dataobj
     for field in TEXT_FIELDS:
@@ -45,7 +47,10 @@ def clean(data: bytes) -> Cleaned:
     # Nothing in the format says which part of the body it shows.
     sides = image.shape[:3]
     hold = UNKNOWN_VOLUME if len(sides) == 3 and min(sides) >= VOLUME_SLICES else ""
-    return Cleaned(output.getvalue(), hold, f"NIfTI {'×'.join(map(str, sides))}")
+    slices = (
+        1 if len(sides) < 3 or 1 in sides else sides[io_orientation(image.affine)[:, 0].argmax()]
+    )
+    return Cleaned(output.getvalue(), hold, f"NIfTI {'×'.join(map(str, sides))}", frames=slices)
 
 
 def frames(data: bytes, wanted: int) -> list[Image.Image]:

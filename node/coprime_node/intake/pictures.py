@@ -30,7 +30,8 @@ def clean(data: bytes) -> Cleaned:
     picture = _open(data)
     device = f"{picture.format} {picture.width}×{picture.height}"
     if picture.format == "TIFF":
-        return Cleaned(_saved(_pages(picture), "TIFF"), "", device)
+        pages = _pages(picture)
+        return Cleaned(_saved(pages, "TIFF"), "", device, frames=len(pages))
     # The smallest size at which a JPEG decodes still reads every byte of it.
     picture.draft(None, (1, 1))
     orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)

@@ -80,7 +80,7 @@ def listening(
                 if not (patient := dict(header.keys).get("patient")):
                     raise BadInput("It has no Patient ID.")
                 cleaned, keys = (
-                    images.clean(data, patient, names),
+                    images.admit(data, patient, names),
                     tuple(map(names.label_key, header.keys)),
                 )
                 keeper.submit(inbox.receive, node, dataset, cleaned, keys).result()

@@ -7,8 +7,9 @@ from coprime_ledger.errors import Refused
 from coprime_ledger.state import Dataset
 from coprime_ledger.terms import short
 from coprime_ml.privacy import epsilon_of, rho_of
+from coprime_node.archive.holding import latest_version
 from coprime_node.archive.manifest import Entry, read_manifest
-from coprime_node.crypto.tags import Tag
+from coprime_node.crypto.tags import Part, Tag
 from coprime_node.node import Node
 from coprime_node.studies.examples import Selection
 from coprime_node.studies.sealing import no_cohort
@@ -19,10 +20,10 @@ Contributions = Mapping[str, bytes]
 """For each patient of a cohort, a hash of the images and labels that they put in."""
 
 
-def contributions(entries: Iterable[Entry]) -> Contributions:
-    parts: dict[str, list[bytes | str]] = defaultdict(list)
+def contributions(entries: Iterable[Entry], slices: int) -> Contributions:
+    parts: dict[str, list[Part]] = defaultdict(list)
     for entry in sorted(entries):
-        parts[entry.patient] += entry.file, entry.label
+        parts[entry.patient] += entry.file, entry.label, min(entry.frames, slices)
     return {patient: Tag.CONTRIBUTION.hash(*files) for patient, files in parts.items()}
 
 
@@ -30,9 +31,9 @@ def cohort_of(node: Node, datasets: Iterable[Dataset], selection: Selection) -> 
     """The training patients of datasets that are to be used together."""
     patients: dict[str, bytes] = {}
     for dataset in datasets:
-        if not (
-            own := contributions(selection.cohort(read_manifest(node, dataset).entries, "train"))
-        ):
+        cohort = selection.cohort(read_manifest(node, dataset).entries, "train")
+        _require_current(node, dataset, cohort)
+        if not (own := contributions(cohort, selection.spec.slices)):
             raise no_cohort(dataset, selection.spec)
         if shared := own.keys() & patients.keys():
             raise Refused(
@@ -75,6 +76,18 @@ def charge(node: Node, subject: bytes, rho: int, cohort: Contributions) -> None:
     require_allowed(node, rho, cohort)
     rows = [(subject, patient, digest, rho) for patient, digest in cohort.items()]
     node.database.executemany("INSERT INTO releases VALUES (?, ?, ?, ?)", rows)
+
+
+def _require_current(node: Node, dataset: Dataset, cohort: Iterable[Entry]) -> None:
+    """An old version must not be a way to the files that a steward has since masked or dropped."""
+    latest = latest_version(node, dataset.id)
+    if latest and latest.number != dataset.number:
+        current = {entry.file for entry in read_manifest(node, latest).entries}
+        if changed := sum(entry.file not in current for entry in cohort):
+            raise Refused(
+                f"Version {dataset.number} has {changed} files that were later masked or dropped.",
+                hint=f"Use version {latest.number}.",
+            )
 
 
 def _require_distinct_cohort(node: Node, cohort: Contributions) -> None:
