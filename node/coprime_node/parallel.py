@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from loky import get_reusable_executor
-
 ALONE_SECONDS = 0.3
 BATCH_ITEMS, BATCH_BYTES, HUGE_BYTES = 32, 8 << 20, 256 << 20
 
@@ -49,18 +47,25 @@ def in_processes(
         yield work(item)
         if cores > 1 and time.monotonic() - started > ALONE_SECONDS:
             break
-    pending: deque[Future[list[R]]] = deque()
-    for batch, size in _batches(remaining, weight):
-        # A very large file is not copied between processes, nor held beside others.
-        alone = size > HUGE_BYTES
-        while len(pending) > (0 if alone else 2 * cores):
+    else:
+        return
+
+    # Unlike the standard library's, these workers do not import the caller's script again.
+    from loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(cores) as pool:
+        pending: deque[Future[list[R]]] = deque()
+        for batch, size in _batches(remaining, weight):
+            # A very large file is not copied between processes, nor held beside others.
+            alone = size > HUGE_BYTES
+            while len(pending) > (0 if alone else 2 * cores):
+                yield from pending.popleft().result()
+            if alone:
+                yield from map(work, batch)
+            else:
+                pending.append(pool.submit(_each, work, batch))
+        while pending:
             yield from pending.popleft().result()
-        if alone:
-            yield from map(work, batch)
-        else:
-            pending.append(get_reusable_executor(cores).submit(_each, work, batch))
-    while pending:
-        yield from pending.popleft().result()
 
 
 def _each(work: Callable[[T], R], batch: list[T]) -> list[R]:

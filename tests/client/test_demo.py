@@ -61,7 +61,9 @@ def test_the_default_demo_runs_on_phantoms_and_says_so(tmp_path):
     models = [line.split() for line in done.stdout.splitlines() if "%" in line]
     names = ["hospital-1", "hospital-2", "hospital-3", "blind", "blind", "pooled"]
     assert [model[0] for model in models] == names
-    assert all(float(model[-3].rstrip("%")) > 65 for model in models)
+    # The private model's accuracy moves with the noise, from about 70% to 95%.
+    floors = [90, 90, 90, 55, 95, 95]
+    assert all(float(m[-3].rstrip("%")) > floor for m, floor in zip(models, floors, strict=True))
     assert done.stdout.count(": yes") == 3
     assert [path.name for path in tmp_path.iterdir()] == ["coprime-demo.png"]
     assert Image.open(tmp_path / "coprime-demo.png").width > 1000

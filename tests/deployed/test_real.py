@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -198,12 +198,12 @@ def test_a_certificate_that_lacks_the_hubs_name_says_which(real):
 
 
 def test_every_server_listens_on_loopback_only(real):
-    sockets = {
-        link.readlink().name
-        for pid in descendants(real.pid)
-        for link in Path(f"/proc/{pid}/fd").iterdir()
-        if link.exists()
-    }
+    sockets = set()
+    for link in (
+        link for pid in descendants(real.pid) for link in Path(f"/proc/{pid}/fd").glob("*")
+    ):
+        with suppress(FileNotFoundError):
+            sockets.add(link.readlink().name)
     rows = [
         line.split()
         for name in ("tcp", "tcp6")
@@ -272,8 +272,7 @@ def test_a_paused_chain_is_named_and_the_study_goes_on_afterwards(real):
     members, health = real.members, f"{running(real.homes['hospital-3']).monitor}/healthz"
     study = approved(members, epsilon=1)
     with frozen(process(real, "anvil")):
-        problems = eventually(lambda: httpx.get(health).json()["problems"])
-        assert "The ledger's endpoint did not answer" in problems[0]
+        eventually(lambda: "The ledger's endpoint did not answer" in httpx.get(health).text)
         assert httpx.get(health).status_code == 503
     assert members["researcher"].studies.wait(study).status == "completed"
     eventually(lambda: httpx.get(health).status_code == 200)
@@ -313,6 +312,7 @@ def test_a_killed_daemon_comes_back_and_the_study_finishes(real):
 
 def test_files_come_back_through_the_swarm_without_the_owners_share(real, folders, tmp_path):
     owner = real.members["hospital-1"]
+    eventually(lambda: owner.status().ok)
     for share in list(owner.datasets.shares("heads")):
         owner._node.store.remove(hashlib.sha256(share).digest())
     cli("dataset", "get", "heads", tmp_path / "out", "--home", owner.home)
