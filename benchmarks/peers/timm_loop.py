@@ -25,7 +25,7 @@ def load(paths):
     return torch.stack([prepare(Image.open(path).convert("RGB")) for path in paths])
 
 
-# Batches of 8 stay in the cache, and were faster than 32 or 64.
+# Small batches stay in the CPU's cache.
 loader = torch.utils.data.DataLoader(json.loads(Path(sys.argv[1]).read_text()), 8, collate_fn=load)
 start = time.perf_counter()
 with torch.inference_mode():

@@ -18,6 +18,10 @@ from coprime_node.parallel import in_processes
 
 HELD_FOLDER = "held"
 
+# glibc keeps freed memory up to twice the largest block that it has seen. Until it has seen a large
+# one, it gives each file's buffers back, and every file pays to fault them in again.
+bytes(16 << 20)
+
 
 def cleaned_sources(
     folder: Folder, pseudonyms: Pseudonyms, *, with_data: bool = True
