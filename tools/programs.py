@@ -41,6 +41,6 @@ if __name__ == "__main__":
     solc()
     require("iverilog", "iverilog")
     programs.from_conda("docker-compose", "docker-compose")
-    programs.from_conda("storescu", "dcmtk")
+    programs.from_conda("dcmdump", "dcmtk")
     programs.kubo()
     programs.anvil()

@@ -123,7 +123,8 @@ def listener(home, name, *options):
 
 def pacs(program, listener, *arguments, title="PACS"):
     """Returns whether dcmtk was told that all went well."""
-    path = from_conda("storescu", "dcmtk").with_name(program)
+    # pynetdicom installs programs with the same names, so dcmtk is found by one that it lacks.
+    path = from_conda("dcmdump", "dcmtk").with_name(program)
     dictionaries = ":".join(map(str, path.parent.parent.glob("share/dcmtk*/dicom.dic")))
     command = [path, "-v", "-aet", title, "-aec", "COPRIME", "127.0.0.1", listener.port, *arguments]
     done = subprocess.run(
