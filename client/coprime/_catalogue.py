@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from coprime._arguments import feature_spec, matching, renaming
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
+from coprime_ledger.terms import short
 from coprime_node.archive.manifest import CatalogueCard, read_card
 from coprime_node.node import Node
 from coprime_node.studies.examples import Selection
@@ -64,7 +65,7 @@ class Catalogue:
         node, found = self._node, self.find(dataset)
         if found.owner != node.me:
             owner = node.state.names([found.owner])
-            raise Refused(f"Dataset {found.id.hex()[:12]} belongs to {owner}, not to {node.name}.")
+            raise Refused(f"Dataset {short(found.id)} belongs to {owner}, not to {node.name}.")
         return found
 
     def describe(self, dataset: ledger.Dataset) -> Dataset:

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from coprime_ledger.errors import BadInput
 from coprime_node.archive.manifest import Entry
+from coprime_node.disk import require_unused
 from coprime_node.intake.folder import LABELS
 from coprime_node.intake.images import suffix
 from coprime_node.intake.labels import as_text
@@ -16,8 +16,7 @@ from coprime_node.parallel import Progress
 
 def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]], progress: Progress) -> int:
     """The folder appears whole or not at all. Returns the number of files."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise BadInput(f"{out} is in use.", hint="Name a new or an empty folder.")
+    require_unused(out)
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = Path(tempfile.mkdtemp(dir=out.parent, prefix=f".{out.name}-"))

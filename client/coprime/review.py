@@ -14,6 +14,7 @@ from coprime._catalogue import Catalogue, Reference
 from coprime.datasets import Added
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput
+from coprime_ledger.terms import short
 from coprime_node.archive import adding, reviewing
 from coprime_node.archive.files import restore
 from coprime_node.archive.manifest import Entry, Review, read_manifest
@@ -56,7 +57,7 @@ class Reviewer:
     ) -> tuple[Waiting, ...]:
         """The files that await a steward, the held ones first."""
         return tuple(
-            Waiting(e.source.hex()[:12], e.label, bool(e.hold), _reason(e), e.device, _device_id(e))
+            Waiting(short(e.source), e.label, bool(e.hold), _reason(e), e.device, _device_id(e))
             for e in self._chosen(self._catalogue.own(dataset), files, devices)
         )
 
@@ -78,7 +79,7 @@ class Reviewer:
         shown = chosen[(page - 1) * _sheet.PER_PAGE : page * _sheet.PER_PAGE]
         tiles = {
             entry.source: _sheet.tile(
-                data, f"{entry.source.hex()[:12]}  {_device_id(entry)}", len(shown)
+                data, f"{short(entry.source)}  {_device_id(entry)}", len(shown)
             )
             for entry, data in restore(self._node, own, shown)
         }
@@ -120,7 +121,7 @@ class Reviewer:
         return tuple(
             Decision(
                 review.action,
-                tuple(source.hex()[:12] for source in review.sources),
+                tuple(short(source) for source in review.sources),
                 review.boxes,
                 review.steward,
                 datetime.fromtimestamp(review.time, UTC).isoformat(),

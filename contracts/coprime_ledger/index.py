@@ -22,10 +22,13 @@ CREATE INDEX events_by_subject ON events (subject);
 class Index:
     """Several processes may share the database, if they take turns at `sync`."""
 
+    state: State
+    _head: bytes
+    _next_block: int
+
     def __init__(self, ledger: Ledger, database: sqlite3.Connection) -> None:
         self._ledger, self._database = ledger, database
-        self.state, self._head = State(), self._first_head
-        self._next_block = ledger.consortium.first_block
+        self._forget()
 
     def sync(self) -> State:
         """Bring `state` up to the last confirmed block. A reorganisation replaces the object."""

@@ -1,10 +1,17 @@
-"""Writing a file so that a crash leaves either all of it or none."""
+"""Writing to disk without harm: a file whole or not at all, and never into a folder in use."""
 
 import os
 import tempfile
 from pathlib import Path
 
+from coprime_ledger.errors import BadInput
+
 Location = str | os.PathLike[str]
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use.", hint="Name a new or an empty folder.")
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:

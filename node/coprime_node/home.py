@@ -17,6 +17,7 @@ from platformdirs import user_config_path
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.terms import Card
 from coprime_node import database
+from coprime_node.disk import require_unused
 from coprime_node.key_file import KeyFile, ensure_key
 from coprime_node.settings import ConsortiumFile, Settings
 from coprime_node.vault import Vault
@@ -60,8 +61,7 @@ class Home:
 
     @classmethod
     def create(cls, path: Path, settings: Settings) -> Self:
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise BadInput(f"{path} is in use.", hint="Name a new or an empty folder.")
+        require_unused(path)
         default = (
             user_config_path("coprime") / "keys" / f"{settings.name}-{os.urandom(4).hex()}.json"
         )

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.uid import MRImageStorage, generate_uid
 
-from coprime_ledger.errors import BadInput
-from coprime_node.disk import Location
+from coprime_node.disk import Location, require_unused
 
 SIDE = 96
 CLASSES = "clear", "lesion"
@@ -19,8 +18,7 @@ NOISE = 45
 def write_phantoms(folder: Location, patients: int = 900, seed: int = 0) -> None:
     """Write one to three slices for each patient, and their `labels.csv`."""
     random = np.random.default_rng(seed)
-    if (folder := Path(folder)).exists() and any(folder.iterdir()):
-        raise BadInput(f"{folder} is in use.", hint="Name a new or an empty folder.")
+    require_unused(folder := Path(folder))
     folder.mkdir(parents=True, exist_ok=True)
     rows = [("file", "label")]
     for number in range(patients):

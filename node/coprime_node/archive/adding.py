@@ -37,14 +37,15 @@ def add(node: Node, folder: Folder, name: str | None, progress: Progress) -> Add
     require_classes(set(folder.classes))
     with drafting(node, name, folder.root) as draft:
         names, problems = pseudonyms(node), list(folder.problems)
-        splits = {names.patient(patient): split for patient, split in folder.patients.items()}
-        patients = enrol(node, splits, {names.patient(id_): id_ for id_ in folder.patients})
+        ids = {names.patient(id_): id_ for id_ in folder.patients}
+        enrolled = enrol(node, {alias: folder.patients[id_] for alias, id_ in ids.items()}, ids)
+        patients = {id_: enrolled[alias] for alias, id_ in ids.items()}
         for source, cleaned in cleaned_sources(folder, names):
             if isinstance(cleaned, Problem):
                 problems.append(cleaned)
             else:
                 keys = tuple(map(names.label_key, source.keys))
-                draft.put(patients[names.patient(source.patient)], cleaned, source.label, keys)
+                draft.put(patients[source.patient], cleaned, source.label, keys)
             progress(1)
         if not draft.entries:
             raise BadInput(f"No image could be read. {problems[0] if problems else ''}")

@@ -1,6 +1,7 @@
 """A steward's decision on files: release them, mask them, or drop them."""
 
 from coprime_ledger.errors import BadInput, Refused
+from coprime_ledger.terms import short
 from coprime_node.archive.adding import Added
 from coprime_node.archive.draft import drafting
 from coprime_node.archive.files import patient_key, restore
@@ -25,7 +26,7 @@ def decide(node: Node, name: str, review: Review, progress: Progress) -> Added:
                     masked = images.mask(data, review.boxes)
                 except BadInput as error:
                     raise BadInput(
-                        f"File {entry.source.hex()[:12]} cannot be masked. {error}"
+                        f"File {short(entry.source)} cannot be masked. {error}"
                     ) from None
                 file = Tag.FILE_ID.derive(
                     patient_key(node, entry.patient), entry.file, str(review.boxes)

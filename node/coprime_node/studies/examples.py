@@ -12,6 +12,7 @@ from pydantic import Field
 
 from coprime_ledger.errors import BadInput, Unavailable
 from coprime_ledger.state import Dataset
+from coprime_ledger.terms import short
 from coprime_ml import features
 from coprime_ml.rows import Examples
 from coprime_ml.spec import Extractor, FeatureSpec, extractor
@@ -75,7 +76,7 @@ def examples(
                 shown = frames(data, spec.slices)
             except BadInput as error:
                 raise BadInput(
-                    f"File {entry.source.hex()[:12]} has a bad frame. {error.message}",
+                    f"File {short(entry.source)} has a bad frame. {error.message}",
                     hint="Drop it with `coprime dataset review`.",
                 ) from None
             return entry, np.array(list(map(extract, shown)), "<f4").tobytes()

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.terms import CUSTODIANS, Card, Role
+from coprime_node.disk import require_unused
 from coprime_node.home import CONSORTIUM
 from coprime_node.node import Node
 from coprime_node.settings import Settings
@@ -49,8 +50,7 @@ def prepare(folder: Path) -> Iterator[None]:
     if (folder / UNFINISHED).exists():
         with exclusively(folder):
             shutil.rmtree(folder)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise BadInput(f"{folder} is in use.", hint="Name a new or an empty folder.")
+    require_unused(folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / UNFINISHED).touch()
     yield
