@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coprime._arguments import spelled
+from coprime._files import FORMATS, new_file, open_picture, save_picture
 from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.events import address
@@ -51,11 +52,16 @@ class Members:
     def __init__(self, node: Node) -> None:
         self._node = node
 
-    def card(self, *, new_keys: bool = False) -> CardFile:
-        """This member's card. New keys take effect when a vote puts them on the ledger."""
-        home = self._node.home
+    def card(self, *, new_keys: bool = False, picture: Location | None = None) -> CardFile:
+        """This member's card. New keys take effect when a vote puts them on the ledger.
+
+        `picture` is a new PNG, JPEG or PDF file that gets the fingerprint as digits and bars.
+        """
+        home, path = self._node.home, picture and new_file(picture, *FORMATS)
         if new_keys:
             home.identity(home.generations)
+        if path:
+            _draw(home.card, path)
         return CardFile(consortium=self._node.ledger.consortium.fingerprint, card=home.card)
 
     def list(self) -> tuple[Listed, ...]:
@@ -89,12 +95,17 @@ class Members:
         state = self._node.sync()
         return self._move(Action.SUSPEND, state.members[state.account(name)])
 
-    def vote(self, motion: int | str) -> Motion:
-        """Vote for a motion, given by its number or by the name of its member."""
+    def vote(self, motion: int | str, *, card: Location | None = None) -> Motion:
+        """Vote for a motion, given by its number or by the name of its member.
+
+        With `card`, a photo or a scan of the printed card, only if it shows the motion's keys.
+        """
         found = self._open()
         numbered = [number for number in found if str(number) == str(motion)]
         match numbered or [number for number in found if found[number].card.name == motion]:
             case [number]:
+                if card is not None:
+                    _require_shown(found[number].card, card)
                 self._node.ledger.members.vote(number)
                 return self._describe(number)
             case []:
@@ -133,6 +144,31 @@ class Members:
         action, role = spelled(motion.action), spelled(card.role)
         return Motion(
             number, action, card.name, role, card.fingerprint, votes, needed, motion.carried
+        )
+
+
+def _draw(card: Card, path: Path) -> None:
+    # OpenCV takes a fifth of a second to load, and most commands draw nothing.
+    from coprime_ml.card import draw
+
+    save_picture(path, draw(bytes.fromhex(card.fingerprint), f"{card.name}, {spelled(card.role)}"))
+
+
+def _require_shown(card: Card, photo: Location) -> None:
+    from coprime_ml.card import read
+
+    try:
+        shown = read(open_picture(photo))
+    except ValueError as error:
+        raise BadInput(
+            f"{photo} cannot be used, so no vote was cast. {error}",
+            hint="Take it again: one card, flat and in focus, with its whole frame in view.",
+        ) from None
+    if shown != bytes.fromhex(card.fingerprint):
+        raise Refused(
+            f"The card in {photo} has the fingerprint {shown.hex(' ', 2)}, but the motion's keys "
+            f"have {card.fingerprint}. No vote was cast.",
+            hint=f"Ask {card.name} whether the card is their newest, and the motion theirs.",
         )
 
 

@@ -19,13 +19,18 @@ app = group("Admit and suspend members, and rotate their keys, by vote.")
 def card(
     home: Home,
     new_keys: Annotated[bool, Option("--new-keys", help="Draw new keys, for a rotation.")] = False,
+    picture: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a card to print: PNG, JPEG or PDF.")
+    ] = None,
     _json: Annotated[bool, Option("--json", hidden=True)] = False,
 ) -> None:
     """Print this member's public keys as JSON, to hand to a voter."""
     with acting(home) as member:
-        own = member.members.card(new_keys=new_keys)
+        own = member.members.card(new_keys=new_keys, picture=picture)
     typer.echo(own.model_dump_json(indent=2))
     note(f"The card's fingerprint is {own.fingerprint}. Read it to each voter before they vote.")
+    if picture:
+        note(f"Or print {picture} and give it to them, for `coprime member vote --card PHOTO`.")
 
 
 @app.command()
@@ -48,12 +53,17 @@ def propose(
 def vote(
     home: Home,
     motion: Annotated[str, Argument(help="Its number, or the name of its member.")],
+    card: Annotated[
+        Path | None,
+        Option(metavar="PHOTO", help="Vote only if this printed card shows the motion's keys."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Vote for a motion. To oppose one, do not vote."""
     with acting(home) as member:
-        voted = member.members.vote(motion)
-    report(json, voted, _told(voted))
+        voted = member.members.vote(motion, card=card)
+    checked = [f"The card in {card} shows the motion's keys."] * bool(card)
+    report(json, voted, checked + _told(voted))
 
 
 @app.command("list")
