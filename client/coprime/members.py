@@ -57,7 +57,7 @@ class Members:
 
         `picture` is a new PNG, JPEG or PDF file that gets the fingerprint as digits and bars.
         """
-        home, path = self._node.home, picture and new_file(picture, *FORMATS)
+        home, path = self._node.home, new_file(picture, *FORMATS) if picture else None
         if new_keys:
             home.identity(home.generations)
         if path:

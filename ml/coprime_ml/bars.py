@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-Grey = NDArray[Any]
+Grey = Points = NDArray[Any]
 Boxes = NDArray[np.float64]
 """Left, top, right and bottom, for each bar."""
 
@@ -74,32 +74,40 @@ def panels(picture: Image.Image) -> Iterator[Grey]:
         scale = min(side / max(grey.shape), 1)
         size = max(round(grey.shape[1] * scale), 1), max(round(grey.shape[0] * scale), 1)
         small = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-        for corners in _frames(small):
-            yield _straightened(small, corners)
+        for corners, hull in _frames(small):
+            yield _straightened(small, corners, hull)
         if scale == 1:
             return
 
 
-def _frames(grey: Grey) -> Iterator[NDArray[np.float32]]:
-    """The corners of the largest four-sided holes in the ink, clockwise from the top left."""
+def _frames(grey: Grey) -> Iterator[tuple[Points, Points]]:
+    """The largest four-sided holes in the ink: their corners, clockwise, and their outlines."""
     ink = _evenly_lit(cv2.GaussianBlur(grey, (0, 0), 1), max(grey.shape) // 12) < 170
     contours, tree = cv2.findContours(ink.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     holes = [contour for at, contour in enumerate(contours) if tree[0, at, 3] >= 0]
     for hole in sorted(holes, key=cv2.contourArea, reverse=True)[:MAX_FRAMES]:
         if cv2.contourArea(hole) < MIN_FRAME_SIDE**2 or len(hull := cv2.convexHull(hole)) < 4:
             continue
-        # This extends the sides until they meet, so corners that blur has rounded come back.
         corners = np.array(cv2.approxPolyN(hull, 4), np.float32).reshape(-1, 2)
         if len(corners) == 4 and cv2.contourArea(hole) > 0.85 * cv2.contourArea(corners):
+            # Those corners are where the sides would meet, which is too far out if they are bowed.
+            nearest = np.linalg.norm(hull - corners, axis=2).argmin(axis=0)
+            corners = hull[nearest, 0].astype(np.float32)
             x, y = (corners - corners.mean(axis=0)).T
             clockwise = corners[np.argsort(np.arctan2(y, x))]
-            yield np.roll(clockwise, -clockwise.sum(axis=1).argmin(), axis=0)
+            yield (
+                np.roll(clockwise, -clockwise.sum(axis=1).argmin(), axis=0),
+                hull.astype(np.float32),
+            )
 
 
-def _straightened(grey: Grey, corners: NDArray[np.float32]) -> Grey:
+def _straightened(grey: Grey, corners: Points, hull: Points) -> Grey:
     sides = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1).reshape(2, 2).sum(axis=0)
     width, height = map(int, PANEL_LENGTH * np.maximum(sides / sides.max(), 1 / MAX_ASPECT))
     square = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
+    outline = cv2.perspectiveTransform(hull, cv2.getPerspectiveTransform(corners, square))[:, 0]
+    # Sides that are bowed, or corners that blur has rounded, reach beyond the square.
+    square = (square - outline.min(axis=0)) / np.ptp(outline, axis=0).clip(1) * square[2]
     panel = cv2.warpPerspective(grey, cv2.getPerspectiveTransform(corners, square), (width, height))
     return _evenly_lit(cv2.GaussianBlur(panel, (0, 0), 2), PANEL_LENGTH // 10)
 
@@ -123,7 +131,7 @@ def _boxes(panel: Grey) -> Boxes:
     # What touches the rim is the frame of a sheet that does not lie flat.
     clear = (start > 0) & (start + size < inside.shape[::-1])
     # The dilation and the edge's own pixel add three to each length.
-    return np.hstack([start, start + size - 3])[(clear & (size - 3 > rim)).all(axis=1)]
+    return np.hstack([start, start + size - 3]).compress((clear & (size - 3 > rim)).all(1), axis=0)
 
 
 def _digits(boxes: Boxes) -> str:

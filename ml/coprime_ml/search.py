@@ -26,7 +26,7 @@ def salp_swarm(salps: Points, food: Points, spent: float, random: Generator) -> 
     c2, c3 = random.random((2, *salps.shape))
     moved = food + np.where(c3 >= 0.5, c1, -c1) * c2
     for at in range(len(salps) // 2, len(salps)):
-        moved[at] = (salps[at] + moved[at - 1].clip(0, 1)) / 2
+        moved[at] = (salps[at] + _inside(moved[at - 1])) / 2
     return np.asarray(moved)
 
 
@@ -53,7 +53,12 @@ def search(
     best = Found(points[0], np.inf)
     for done in range(evaluations):
         if done and not done % POPULATION:
-            points = move(points, best.point, done / evaluations, random).clip(0, 1)
+            points = _inside(move(points, best.point, done / evaluations, random))
         if (value := loss(point := points[done % POPULATION])) < best.loss:
             best = Found(point, value)
     return best
+
+
+def _inside(points: Points) -> Points:
+    """Bounce off the walls. Giraffes that were clipped to 0 would have no distance to kick by."""
+    return np.asarray(1 - np.abs(points % 2 - 1))

@@ -68,7 +68,7 @@ class Hidden:
 
 def train_cipher(*, curves: Location | None = None, quick: bool = False) -> TrainedCipher:
     """Train Alice, Bob and Eve. `curves` is a new PNG file for a plot of the errors."""
-    path, steps = curves and new_file(curves, ".png"), 500 if quick else 10_000
+    path, steps = new_file(curves, ".png") if curves else None, 500 if quick else 10_000
     with seeded(0):
         cipher, curve = neural_cipher.train(steps)
         new_eve = neural_cipher.attack(cipher, steps // 10 if quick else steps).eve

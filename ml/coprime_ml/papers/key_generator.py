@@ -18,7 +18,9 @@ class Generator(nn.Module):
 
     def forward(self, count: int) -> Tensor:
         """Keys of 256 bits, as -1 and 1. They follow from torch's seed, so they are no secret."""
-        return 2 * rounded(self.block(torch.randn(count, LATENT, SIDE, SIDE)).sigmoid()) - 1
+        latent = torch.randn(count, LATENT, SIDE, SIDE)
+        # An odd function gives 0 and 1 equally often. The discriminator misses a faint bias.
+        return 2 * rounded((self.block(latent) - self.block(-latent)).sigmoid()) - 1
 
     @torch.no_grad()
     def keys(self, count: int) -> Pixels:

@@ -55,7 +55,7 @@ class Cipher(nn.Module):
     @torch.no_grad()
     def decrypt(self, cipher: Pixels, key: Pixels) -> Pixels:
         said = torch.from_numpy(cipher).view(-1, BITS) / 127.5 - 1
-        heard = torch.cat([*map(self.hear, said.split(BLOCKS_AT_ONCE), _blocks(key))])
+        heard = torch.cat([*map(self.hear, torch.split(said, BLOCKS_AT_ONCE), _blocks(key))])
         return np.packbits((heard > 0).numpy()).reshape(key.shape)
 
 
@@ -113,4 +113,5 @@ def _errors(cipher: Cipher, eve: nn.Module, step: int) -> Errors:
 
 
 def _blocks(pixels: Pixels) -> tuple[Tensor, ...]:
-    return (torch.from_numpy(np.unpackbits(pixels)).view(-1, BITS) * 2.0 - 1).split(BLOCKS_AT_ONCE)
+    bits = torch.from_numpy(np.unpackbits(pixels)).view(-1, BITS)
+    return torch.split(bits * 2.0 - 1, BLOCKS_AT_ONCE)

@@ -55,7 +55,7 @@ def reconstruct(known: View, images: Pixels, unknown: View, steps: int) -> Pixel
 
     @torch.no_grad()
     def guess(seen: Tensor) -> Tensor:
-        return torch.cat([*map(network, seen.split(BATCH))]).clamp(-1, 1)
+        return torch.cat([*map(network, torch.split(seen, BATCH))]).clamp(-1, 1)
 
     # The attacker keeps whichever state does best on a tenth of the pairs, the first one included.
     def checked() -> tuple[float, dict[str, Tensor]]:
