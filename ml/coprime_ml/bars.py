@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-Grey = Points = NDArray[Any]
+Grey = NDArray[Any]
+Points = NDArray[Any]
 Boxes = NDArray[np.float64]
 """Left, top, right and bottom, for each bar."""
 

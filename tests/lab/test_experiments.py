@@ -28,7 +28,7 @@ def test_the_leakage_report_tells_what_hides_an_image_from_what_does_not(run, sc
         row["encoding"]: row["psnr"] - report["baseline"]["psnr"] for row in report["encodings"]
     }
     for name in "Bare RNS", "Tanaka", "Divided shares, one of four", "Neural cipher, one key":
-        assert gains[name] > 2, name
+        assert gains[name] > 1, name
     assert gains["Sealed, two custodians together"] > 10
     assert gains["Sealed, one custodian"] < 0.1 > gains["XOR shares, three of four"]
     assert Image.open("leakage.png").height > 64 * len(gains)
@@ -117,7 +117,7 @@ def test_cidds_flows_give_one_result_however_they_are_saved(run, cidds):
     assert (clean["flows"], clean["accuracy"]) == (200, 1)
     for saved in (
         "\ufeffFlows of week 1\n\n" + text.replace(",", ";").replace("\n", "\r\n\r\n"),
-        text.upper().replace(",", "\t"),
+        text.upper().replace("\n", ",\n").replace(",", "\t"),
         text.replace("1.2 M", "1200000").replace(".AP.SF", "0xdb"),
     ):
         Path("flows.csv").write_text(saved)

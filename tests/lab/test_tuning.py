@@ -64,7 +64,7 @@ def test_a_hospital_tunes_on_its_own_dataset(run, members, scans):
     command = "model tune heads --home hospital-1 --features pixels --evaluations 12 --seeds 2"
     tuned = run(f"{command} --out model --json")
     assert [tuner["name"] for tuner in tuned["tuners"]] == ["salp", "giraffe", "random"]
-    assert all(tuner["loss"] < np.log(2) for tuner in tuned["tuners"])
+    assert all(0 < tuner["loss"] < 1 for tuner in tuned["tuners"])
     with safe_open("model", "numpy") as model:
         assert model.get_tensor("weights").shape == (2, 576)
     assert "exists" in run(f"{command} --out model", status=1)

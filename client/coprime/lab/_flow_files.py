@@ -14,8 +14,8 @@ from coprime_node.disk import Location
 from coprime_node.intake.sheets import MAX_BYTES, SEPARATORS
 
 NSL_KDD, CIDDS = "NSL-KDD", "CIDDS-001"
-# A log has no label, nor any of the columns that follow it.
-KINDS = dict.fromkeys(range(41, 44), NSL_KDD) | dict.fromkeys(range(12, 17), CIDDS)
+# A log has no label, nor any of the columns that follow it. A spreadsheet may add some.
+KINDS = dict.fromkeys(range(41, 48), NSL_KDD) | dict.fromkeys(range(12, 21), CIDDS)
 CIDDS_CLASSES = {"normal": False, "attacker": True, "victim": True, "suspicious": True}
 CIDDS_COLUMNS = "duration,proto,src ip addr,src pt,dst ip addr,dst pt,packets,bytes,flows,flags,tos"
 MULTIPLES = {"k": 1e3, "m": 1e6, "g": 1e9}
@@ -67,7 +67,7 @@ def parse(line: str, number: int, kind: str) -> Flow | None:
     if not found or found != (kind or found):
         wanted = kind or f"{NSL_KDD} or {CIDDS}"
         raise ValueError(f"It has {len(cells)} fields, so it is no {wanted} flow.")
-    if "duration" in cells[:2]:
+    if "duration" in cells[:12]:
         if found == CIDDS and ",".join(cells[1:12]) != CIDDS_COLUMNS:
             raise ValueError(f"After the date, the columns must be {CIDDS_COLUMNS}.")
         return None
