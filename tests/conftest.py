@@ -8,6 +8,7 @@ from hypothesis import settings
 import coprime
 from coprime.demo.phantoms import write_phantoms
 from coprime.demo.run import deal
+from coprime_ledger.terms import DAY
 from coprime_node.flower.carrier import Pending
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -58,6 +59,12 @@ def scans(tmp_path_factory):
 def testnet(tmp_path):
     with coprime.Testnet.create(tmp_path / "testnet") as testnet:
         yield testnet
+
+
+@pytest.fixture
+def pass_days(monkeypatch):
+    """Move on the clock that the daemons and the embedded chain read."""
+    return lambda days: monkeypatch.setattr(time, "time", lambda now=time.time: now() + days * DAY)
 
 
 @pytest.fixture

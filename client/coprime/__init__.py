@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from coprime import audit as audit
     from coprime._catalogue import Dataset as Dataset
+    from coprime.access import Request as Request
     from coprime.demo.phantoms import write_phantoms as write_phantoms
     from coprime.demo.run import run_demo as run_demo
     from coprime.intake import check as check
@@ -36,6 +37,7 @@ _MODULES = {
     "Member": "coprime.member",
     "Model": "coprime.model",
     "Refused": "coprime_ledger.errors",
+    "Request": "coprime.access",
     "Statistics": "coprime_ml.statistics",
     "Study": "coprime.studies",
     "Testnet": "coprime.testnet",

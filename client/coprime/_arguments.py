@@ -1,6 +1,7 @@
 """From what users type to what the node takes, with errors that say what is wrong."""
 
 import getpass
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum
@@ -10,14 +11,12 @@ from pydantic import ValidationError
 
 from coprime_ledger.errors import BadInput
 from coprime_ledger.state import State
-from coprime_ledger.terms import CUSTODIANS, Address
+from coprime_ledger.terms import CUSTODIANS, Address, Price, spelled
 from coprime_ml.spec import DEFAULT_SLICES, FeatureSpec
 from coprime_node.intake.labels import class_name
 from coprime_node.records import first_problem
+from coprime_node.signoff import Signoff
 from coprime_node.studies.sealing import seat_custodians
-from coprime_node.studies.signoff import Signoff
-
-MIN_ID_DIGITS = 8
 
 E = TypeVar("E", bound=Enum)
 
@@ -59,25 +58,6 @@ def custodians_named(state: State, names: Sequence[str] | None) -> tuple[Address
     return seat_custodians(state, accounts)
 
 
-def matching(ids: Iterable[bytes], typed: str) -> list[bytes]:
-    """The ids that begin with these hex digits."""
-    digits = typed.strip().lower().removeprefix("0x")
-    return [id_ for id_ in ids if len(digits) >= MIN_ID_DIGITS and id_.hex().startswith(digits)]
-
-
-def one_of(ids: Iterable[bytes], typed: str, what: str) -> bytes:
-    if len(found := matching(ids, typed)) != 1:
-        raise BadInput(
-            f"No one {what} has an id that begins {typed!r}.",
-            hint=f"Give at least {MIN_ID_DIGITS} of its digits, from the list.",
-        )
-    return found[0]
-
-
-def spelled(value: Enum) -> str:
-    return value.name.lower().replace("_", "-")
-
-
 def chosen(kind: type[E], typed: str) -> E:
     choices = {spelled(value): value for value in kind}
     if (key := "-".join(typed.lower().replace("_", " ").split())) not in choices:
@@ -89,4 +69,19 @@ def chosen(kind: type[E], typed: str) -> E:
 def signoff(steward: str | None, ethics: str) -> Signoff:
     """With no name, the steward is whoever is logged in."""
     with checked():
-        return Signoff(steward=steward or getpass.getuser(), ethics=ethics)
+        return Signoff.by(steward or getpass.getuser(), ethics)
+
+
+def price(typed: str) -> Price:
+    """Such as `1500 EUR`, `EUR 12.50` or `free`."""
+    if (text := typed.strip().upper()) in ("FREE", "0"):
+        return Price(0, b"XXX")
+    code, amount = re.findall("[A-Z]+", text), re.sub("[A-Z]+", "", text).strip()
+    # A comma is the decimal mark in some places, and separates thousands in others.
+    number = re.fullmatch(r"([0-9]{1,12})(?:[.,]([0-9]{1,2}))?", amount)
+    if not number or list(map(len, code)) != [3]:
+        raise BadInput(
+            f"The price is {typed!r}.",
+            hint="Write it like `1500 EUR` or `12.50 USD`, with no thousands mark, or `free`.",
+        )
+    return Price(int(number[1] + (number[2] or "").ljust(2, "0")), code[0].encode())

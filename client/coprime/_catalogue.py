@@ -1,13 +1,15 @@
 """Finding a dataset from what a user typed, and describing it from its public card."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from coprime._arguments import feature_spec, matching, renaming
-from coprime_ledger import state as ledger
+from coprime._arguments import feature_spec, renaming
+from coprime._ids import matching
+from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
-from coprime_ledger.terms import short
-from coprime_node.archive.manifest import CatalogueCard, read_card
+from coprime_ledger.terms import Price, short
+from coprime_node.archive.manifest import CatalogueCard, Entry, read_card
 from coprime_node.node import Node
 from coprime_node.studies.examples import Selection
 
@@ -26,6 +28,12 @@ class Dataset:
     patients: int
     classes: Mapping[str, int]
     """Images in each class."""
+    description: str
+    modalities: tuple[str, ...]
+    megabytes: int
+    grantable: int
+    """The files that need no review before a grant."""
+    price: str
     threshold: int
     holders: tuple[str, ...]
     stored: bool
@@ -56,7 +64,7 @@ class Catalogue:
                     f"There is no dataset {dataset!r}.", hint="See `coprime dataset list`."
                 )
             case several:
-                choices = ", ".join(map(self._full_name, several))
+                choices = ", ".join(map(self.full_name, several))
                 raise BadInput(
                     f"Several datasets match {dataset!r}.", hint=f"Choose from {choices}."
                 )
@@ -77,6 +85,11 @@ class Catalogue:
             name=card.name,
             patients=card.patients,
             classes=card.images,
+            description=card.description,
+            modalities=card.modalities,
+            megabytes=card.megabytes,
+            grantable=card.grantable,
+            price=str(state.prices.get(dataset.id, Price())),
             threshold=dataset.version.threshold,
             holders=tuple(state.members[holder].name for holder in dataset.version.holders),
             stored=not dataset.awaited,
@@ -84,7 +97,7 @@ class Catalogue:
         )
 
     def title(self, dataset: ledger.Dataset) -> str:
-        return f"{self._full_name(dataset)} (version {dataset.number})"
+        return f"{self.full_name(dataset)} (version {dataset.number})"
 
     def name_for_new_version(self, dataset: ledger.Dataset) -> str:
         if dataset.id in self._node.state.withdrawn:
@@ -127,7 +140,7 @@ class Catalogue:
         node.store.has(bytes(32))
         return []
 
-    def _full_name(self, dataset: ledger.Dataset) -> str:
+    def full_name(self, dataset: ledger.Dataset) -> str:
         return f"{self._node.state.names([dataset.owner])}/{self._card(dataset).name}"
 
     def _card(self, dataset: ledger.Dataset) -> CatalogueCard:
@@ -136,3 +149,7 @@ class Catalogue:
         except CoprimeError:
             # One member's unreadable card must not hide everyone else's datasets.
             return UNREACHABLE
+
+
+def by_class(entries: Iterable[Entry]) -> dict[str, int]:
+    return dict(sorted(Counter(entry.label or "(no label)" for entry in entries).items()))

@@ -6,15 +6,18 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from coprime_node.access.terms import Released
 from coprime_node.archive.manifest import Entry
 from coprime_node.disk import require_unused
 from coprime_node.intake.folder import LABELS
 from coprime_node.intake.images import suffix
-from coprime_node.intake.labels import as_text
 from coprime_node.parallel import Progress
+from coprime_node.spreadsheet import as_text
 
 
-def write_folder(out: Path, files: Iterable[tuple[Entry, bytes]], progress: Progress) -> int:
+def write_folder(
+    out: Path, files: Iterable[tuple[Entry | Released, bytes]], progress: Progress
+) -> int:
     """The folder appears whole or not at all. Returns the number of files."""
     require_unused(out)
     out = out.resolve()

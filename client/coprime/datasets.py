@@ -1,17 +1,19 @@
 """`member.datasets`: archive a folder, get it back, and seal it for studies."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from coprime._arguments import custodians_named
-from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Dataset, Reference
+from coprime import _arguments, _health
+from coprime._arguments import checked, custodians_named
+from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Dataset, Reference, by_class
 from coprime._export import write_folder
+from coprime._health import Health
 from coprime._waiting import Advance, custody_lacks, wait
-from coprime_ledger import state as ledger
 from coprime_ledger.errors import BadInput, Refused, Unavailable
+from coprime_ledger.state import State
 from coprime_ledger.terms import Role
 from coprime_ml.rows import Examples
 from coprime_ml.spec import DEFAULT_SLICES
@@ -19,7 +21,7 @@ from coprime_node.archive import adding, draft, files, holding, inbox, manifest,
 from coprime_node.disk import Location
 from coprime_node.intake.batch import cleaned_sources
 from coprime_node.intake.folder import Folder, as_folder
-from coprime_node.intake.labels import Problem, Split
+from coprime_node.intake.labels import Problem, Split, class_name
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
 from coprime_node.settings import LOOPBACK, HostPort
@@ -66,6 +68,8 @@ class Added:
     held: int
     unlabelled: int
     problems: tuple[Problem, ...]
+    erased: int
+    """The images that were left out because their patient has been erased."""
 
 
 @dataclass(frozen=True)
@@ -134,10 +138,57 @@ class Datasets:
         dataset, _ = draft.named(self._node, name)
         return listening(self._node.home.path, dataset, title, callers, HostPort(host, port), tls)
 
-    def list(self) -> tuple[Dataset, ...]:
-        """The latest version of every dataset."""
-        state = self._node.sync()
-        return tuple(self._catalogue.describe(state.dataset(id_)) for id_ in state.latest)
+    def list(
+        self,
+        *,
+        modalities: Sequence[str] = (),
+        classes: Sequence[str] = (),
+        min_patients: int = 0,
+        min_images: int = 0,
+    ) -> tuple[Dataset, ...]:
+        """The latest version of each dataset that has any of the modalities and all the classes."""
+        state, wanted = self._node.sync(), set(map(class_name, classes))
+        codes = {code.strip().upper() for code in modalities}
+        return tuple(
+            found
+            for found in map(self._catalogue.describe, map(state.dataset, tuple(state.latest)))
+            if (not codes or codes & set(found.modalities))
+            and wanted <= found.classes.keys()
+            and found.patients >= min_patients
+            and sum(found.classes[name] for name in wanted or found.classes) >= min_images
+        )
+
+    def describe(
+        self,
+        dataset: Reference,
+        *,
+        description: str | None = None,
+        modality: str | None = None,
+        price: str | None = None,
+    ) -> Dataset:
+        """Change what the catalogue says. `modality` is for files that do not name their own."""
+        own, cost = self._catalogue.own(dataset), _arguments.price(price) if price else None
+        if description is not None or modality is not None:
+            name, code = (
+                self._catalogue.name_for_new_version(own),
+                modality and modality.strip().upper(),
+            )
+            with checked():
+                self._stored(adding.describe(self._node, name, description, code))
+        if cost:
+            self._node.ledger.access.set_price(own.id, cost)
+        return self.show(own.id.hex())
+
+    def check(self, dataset: Reference, *, progress: Progress = silent) -> Health:
+        """Fetch and hash every share. Any member can, since it needs no key."""
+        return _health.check(self._node, self._catalogue.find(dataset), progress)
+
+    def repair(
+        self, dataset: Reference, *, replace: Sequence[str] = (), progress: Progress = silent
+    ) -> Health:
+        """Have lost shares rebuilt now. The owner can also replace holders that are gone."""
+        latest = self._catalogue.find(self._catalogue.find(dataset).id.hex())
+        return _health.repair(self._node, self._advance, latest, set(replace), progress)
 
     def show(self, dataset: Reference) -> Dataset:
         return self._catalogue.describe(self._catalogue.find(dataset))
@@ -150,8 +201,8 @@ class Datasets:
             images=len(entries),
             patients=len(splits),
             held_out_patients=Counter(splits.values())["test"],
-            classes=_by_class(entry for entry in entries if entry.usable),
-            held=_by_class(entry for entry in entries if entry.hold),
+            classes=by_class(entry for entry in entries if entry.usable),
+            held=by_class(entry for entry in entries if entry.hold),
             unlabelled=sum(not entry.label for entry in entries),
             unreviewed=sum(not (entry.cleared or entry.hold) for entry in entries),
             seals=tuple(self._sealed(s) for _, s in sealing.own_seals(node) if s.dataset == own.id),
@@ -162,7 +213,7 @@ class Datasets:
         return write_folder(Path(out), self._restored(dataset), progress)
 
     def withdraw(self, dataset: Reference) -> Dataset:
-        """Take a dataset out of all studies for good. Its archive stays, and `get` still works."""
+        """Take a dataset out of all studies and grants for good. `get` still works."""
         own = self._catalogue.own(dataset)
         self._node.ledger.datasets.withdraw(own.id)
         return self._catalogue.describe(self._node.sync().dataset(own.id))
@@ -235,7 +286,7 @@ class Datasets:
     def _stored(self, added: adding.Added) -> Added:
         node, key = self._node, (added.dataset, added.number)
 
-        def pending(state: ledger.State) -> str:
+        def pending(state: State) -> str:
             if key not in state.datasets:
                 return "The dataset is not on the ledger yet."
             awaited = state.names(state.datasets[key].awaited)
@@ -247,7 +298,7 @@ class Datasets:
         described = self._catalogue.describe(node.state.dataset(*key))
         own = self.details(described)
         counts = own.images, own.patients, added.new, sum(own.held.values()), own.unlabelled
-        return Added(described, *counts, added.problems)
+        return Added(described, *counts, added.problems, added.erased)
 
     def _restored(self, dataset: Reference) -> Iterator[tuple[manifest.Entry, bytes]]:
         own = self._catalogue.own(dataset)
@@ -257,7 +308,3 @@ class Datasets:
         names = tuple(self._node.state.names([custodian]) for custodian in seal.custodians)
         spec = seal.selection.spec
         return Sealed(seal.number, spec.extractor, spec.classes, names)
-
-
-def _by_class(entries: Iterable[manifest.Entry]) -> dict[str, int]:
-    return dict(sorted(Counter(entry.label or "(no label)" for entry in entries).items()))

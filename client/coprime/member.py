@@ -10,18 +10,21 @@ from pydantic import TypeAdapter
 
 from coprime._arguments import checked, chosen
 from coprime._waiting import Advance, Patience
+from coprime.access import Access
 from coprime.datasets import Datasets
 from coprime.members import Members
+from coprime.patients import Patients
 from coprime.review import Reviewer
 from coprime.standing import StandingApprovals
 from coprime.studies import Studies
 from coprime_ledger.errors import BadInput
-from coprime_ledger.ledger import Ledger
+from coprime_ledger.ledger import Ledger, endpoint
 from coprime_ledger.terms import Role
-from coprime_node import connect
+from coprime_node import backup, connect, restoring
 from coprime_node.disk import Location
 from coprime_node.home import CONSORTIUM
 from coprime_node.node import Node, check_encoder
+from coprime_node.restoring import Restored
 from coprime_node.service import status
 from coprime_node.service.status import Finding
 from coprime_node.settings import ConsortiumFile, HostPort, Settings, Url
@@ -35,7 +38,7 @@ class Status:
     ok: bool
     findings: tuple[Finding, ...]
     decisions: tuple[str, ...]
-    """The studies and motions that await a person at this member."""
+    """What awaits a person at this member."""
 
 
 class Member:
@@ -51,6 +54,8 @@ class Member:
         self.studies = Studies(node, advance)
         self.review = Reviewer(node, self.datasets._stored)
         self.standing = StandingApprovals(node, advance)
+        self.access = Access(node, advance)
+        self.patients = Patients(node, advance)
 
     @classmethod
     def open(
@@ -96,6 +101,35 @@ class Member:
             Path(home), _settings(name, role, settings), rpc, hub, confirmations
         )
         return cls.open(home)
+
+    @staticmethod
+    def restore(
+        home: Location, backup: Location, recovery_key: Location, **settings: Any
+    ) -> Restored:
+        """Make a home again from a key backup and the ledger. `settings` replace the backup's."""
+        with checked():
+            paths = Path(home), Path(backup), Path(recovery_key)
+            restored = restoring.restore(*paths, endpoint, _with_key_file(settings))
+        connect.take_seat(Path(home))
+        return restored
+
+    def backup(self, path: Location | None = None, recovery_key: Location | None = None) -> Path:
+        """Keep a key backup at this path from now on, or bring the present one up to date."""
+        if path and recovery_key:
+            backup.start(self._node, Path(path), Path(recovery_key))
+        kept = backup.destination(self._node)
+        if not kept or (Path(path).resolve() != kept if path else recovery_key):
+            raise BadInput("A new backup needs both a file and a file for its recovery key.")
+        backup.refresh(self._node)
+        return kept
+
+    def names(self) -> dict[str, str]:
+        """The text that members gave to datasets, studies and requests, by id, for the audit."""
+        return {
+            **{dataset.id: dataset.name for dataset in self.datasets.list()},
+            **{study.id: study.title for study in self.studies.list()},
+            **{request.id: request.reason for request in self.access.list()},
+        }
 
     @property
     def consortium_file(self) -> Path:
@@ -148,7 +182,10 @@ class Member:
 
 
 def _settings(name: str, role: str, settings: dict[str, Any]) -> Settings:
-    if key_file := settings.get("key_file") or os.environ.get("COPRIME_KEY_FILE"):
-        settings = settings | {"key_file": str(Path(key_file).resolve())}
     with checked():
-        return Settings(name=name, role=chosen(Role, role), **settings)
+        return Settings(name=name, role=chosen(Role, role), **_with_key_file(settings))
+
+
+def _with_key_file(settings: dict[str, Any]) -> dict[str, Any]:
+    key_file = settings.get("key_file") or os.environ.get("COPRIME_KEY_FILE")
+    return settings | ({"key_file": str(Path(key_file).resolve())} if key_file else {})

@@ -4,11 +4,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from coprime._arguments import spelled
-from coprime_ledger import state as ledger
+from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.events import address
-from coprime_ledger.terms import Action, Card
+from coprime_ledger.terms import Action, Card, spelled
 from coprime_node.disk import Location
 from coprime_node.node import Node
 from coprime_node.records import Bytes32, Record

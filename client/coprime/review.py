@@ -4,17 +4,17 @@ import hashlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from coprime import _sheet
-from coprime._arguments import one_of, signoff
+from coprime._arguments import signoff
 from coprime._catalogue import Catalogue, Reference
+from coprime._ids import one_of
 from coprime.datasets import Added
-from coprime_ledger import state as ledger
+from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput
-from coprime_ledger.terms import short
+from coprime_ledger.terms import moment, short
 from coprime_node.archive import adding, reviewing
 from coprime_node.archive.files import restore
 from coprime_node.archive.manifest import Entry, Review, read_manifest
@@ -110,7 +110,7 @@ class Reviewer:
             action,
             tuple(entry.source for entry in chosen),
             tuple(Box(*box) for box in boxes),
-            signoff(steward, "").steward,
+            signoff(steward, "").approver.steward,
             int(time.time()),
         )
         name = self._catalogue.name_for_new_version(own)
@@ -124,7 +124,7 @@ class Reviewer:
                 tuple(short(source) for source in review.sources),
                 review.boxes,
                 review.steward,
-                datetime.fromtimestamp(review.time, UTC).isoformat(),
+                moment(review.time),
             )
             for review in read_manifest(self._node, self._catalogue.own(dataset)).reviews
         )

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import Study
+from coprime_ledger.subjects import Study
+from coprime_ledger.terms import moment
 from coprime_ml.privacy import epsilon_of, rho_of
 from coprime_node.archive.manifest import read_manifest
 from coprime_node.node import Node
+from coprime_node.signoff import Signoff
 from coprime_node.studies import budget
 from coprime_node.studies.approval import own_datasets
 from coprime_node.studies.examples import Selection
-from coprime_node.studies.signoff import Signoff
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Stake:
 
 
 def stake_in(node: Node, study: Study, selection: Selection) -> Stake | None:
-    if not (datasets := own_datasets(node, study).values()):
+    datasets = own_datasets(node, study).values()
+    if not datasets or any(node.state.is_retired(d.id, d.number) for d in datasets):
         return None
     entries = [entry for dataset in datasets for entry in read_manifest(node, dataset).entries]
     used = selection.cohort(entries, "train")
@@ -60,9 +61,7 @@ def stake_in(node: Node, study: Study, selection: Selection) -> Stake | None:
     standings = [s.id for s in node.state.standings.values() if study.id in s.studies]
     signoffs = {subject: Signoff.find(node, subject) for subject in (*standings, study.id)}
     approvals = [
-        Approval(
-            s.steward, s.ethics, datetime.fromtimestamp(s.time, UTC).isoformat(), id_ != study.id
-        )
+        Approval(s.approver.steward, s.approver.ethics, moment(s.approver.time), id_ != study.id)
         for id_, s in signoffs.items()
         if s
     ]

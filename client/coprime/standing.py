@@ -3,14 +3,15 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from coprime._arguments import checked, chosen, custodians_named, one_of, signoff, spelled
+from coprime._arguments import checked, chosen, custodians_named, signoff
 from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Reference
+from coprime._ids import one_of
 from coprime._waiting import Advance, custody_lacks, wait
-from coprime_ledger import state as ledger
+from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput
-from coprime_ledger.terms import Allowance, Purpose
+from coprime_ledger.state import State
+from coprime_ledger.terms import DAY, Allowance, Purpose, moment, spelled
 from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
 from coprime_ml.spec import DEFAULT_SLICES
 from coprime_node.node import Node
@@ -81,14 +82,14 @@ class StandingApprovals:
             recipients=tuple(map(node.state.account, recipients)),
             purposes=sum({1 << chosen(Purpose, purpose) for purpose in purposes}),
             reserve=reserve,
-            expiry=int(time.time() + days * 24 * 3600),
-            commitment=record.commitment,
+            expiry=int(time.time() + days * DAY),
+            commitment=b"",
         )
         selection = self._catalogue.selection(own, features, classes, class_map, slices)
         keepers = custodians_named(node.state, custodians)
         id_ = standing.give(node, own, selection, keepers, allowance, record, progress)
 
-        def pending(state: ledger.State) -> str:
+        def pending(state: State) -> str:
             if id_ not in state.standings:
                 return "The standing approval is charged, and not on the ledger yet."
             return max(custody_lacks(state, seal) for seal in state.standings[id_].allowance.seals)
@@ -115,9 +116,8 @@ class StandingApprovals:
     def _describe(self, found: ledger.Standing) -> Standing:
         state, allowance = self._node.state, found.allowance
         seals = [state.seals[seal] for seal in allowance.seals]
-        # The custodians delete a withdrawn dataset's seal, and with it the spec.
-        gone = any(seal.dataset in state.withdrawn for seal in seals)
-        spec = None if gone else read_rows(self._node, seals[0]).spec
+        # The custodians delete a seal that has ended, and with it the spec.
+        spec = None if seals[0].ended else read_rows(self._node, seals[0]).spec
         if found.ended or time.time() > allowance.expiry:
             status = f"ended by {found.ended}" if found.ended else "expired"
         else:
@@ -136,6 +136,6 @@ class StandingApprovals:
             purposes=tuple(spelled(p) for p in Purpose if allowance.purposes >> p & 1),
             reserved_epsilon=epsilon_of(allowance.reserve),
             epsilon_left=epsilon_of(found.left),
-            expires=datetime.fromtimestamp(min(allowance.expiry, 1 << 37), UTC).isoformat(),
+            expires=moment(allowance.expiry),
             studies=tuple(study.hex() for study in found.studies),
         )

@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from coprime._arguments import checked, chosen, custodians_named, one_of, renaming, signoff, spelled
+from coprime._arguments import checked, chosen, custodians_named, renaming, signoff
 from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Reference
+from coprime._ids import one_of
 from coprime._waiting import Advance, wait
 from coprime.model import Model
 from coprime.stake import Stake, stake_in
-from coprime_ledger import state as ledger
+from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
-from coprime_ledger.terms import Purpose, short
+from coprime_ledger.state import State
+from coprime_ledger.terms import Purpose, short, spelled
 from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
 from coprime_ml.spec import DEFAULT_SLICES, FeatureSpec
 from coprime_node.daemon import problems
@@ -104,7 +106,9 @@ class Studies:
     def stake(
         self, study: Study | str, *, class_map: Mapping[str, str] | None = None
     ) -> Stake | None:
-        """What the study means for this hospital's patients. None if it uses none of them."""
+        """What the study means for this hospital's patients. None if it uses none of them,
+        or an erasure has retired the versions that it used.
+        """
         found = self._find(study)
         return stake_in(self._node, found, self._selection(found, class_map))
 
@@ -123,7 +127,7 @@ class Studies:
         selection = self._selection(node.state.study(id_), class_map)
         approval.approve(node, id_, allow_exact, selection, signoff(steward, ethics), progress)
 
-        def pending(state: ledger.State) -> str:
+        def pending(state: State) -> str:
             if found := state.studies.get(id_):
                 if node.me not in found.unapproved:
                     return ""
@@ -142,7 +146,7 @@ class Studies:
         """Return once the study is complete. If it ends in another way, say how."""
         id_ = self._find(study).id
 
-        def pending(state: ledger.State) -> str:
+        def pending(state: State) -> str:
             if (found := state.studies.get(id_)) is None:
                 return f"Study {short(id_)} is not on the ledger."
             if found.status == "completed":
@@ -214,7 +218,7 @@ def _epsilon(study: ledger.Study) -> float | None:
     return None if study.terms.exact else epsilon_of(study.terms.rho)
 
 
-def _awaiting(state: ledger.State, study: ledger.Study) -> str:
+def _awaiting(state: State, study: ledger.Study) -> str:
     if study.status != "open":
         return ""
     need, members = awaited(state, study)

@@ -9,6 +9,7 @@ from coprime.member import Member
 from coprime_ledger.errors import BadInput
 from coprime_ledger.ledger import Ledger
 from coprime_node.disk import Location
+from coprime_node.restoring import Restored, restore
 from coprime_node.testnet import embedded, layout
 
 
@@ -90,9 +91,24 @@ class Testnet:
         """Stop a member's daemon, and cut off its block store and its Flower node."""
         return self._embedded.offline(member.name)
 
+    def paused(self, member: Member) -> AbstractContextManager[None]:
+        """Stop a member's daemon, and leave its block store within reach."""
+        return self._embedded.paused(member.name)
+
     def without_blocks(self, member: Member) -> AbstractContextManager[None]:
         """Take a member's block store away, from itself too, and put it back afterwards."""
         return self._embedded.without_blocks(member.name)
+
+    def settle(self) -> None:
+        """Run the daemons until they are idle, and have the voters sign the trail."""
+        self._embedded.settle()
+
+    def restore(self, name: str, backup: Location, recovery_key: Location) -> Restored:
+        """Restore a member whose home has been deleted."""
+        home, chain = self._embedded.folder / name, self._embedded.chain
+        restored = restore(home, Path(backup), Path(recovery_key), lambda _: chain.web3(), {})
+        self._embedded.adopt()
+        return restored
 
     def close(self) -> None:
         self._embedded.close()

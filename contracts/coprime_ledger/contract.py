@@ -12,7 +12,11 @@ from typing import Any, TypeVar, cast
 
 from eth_abi.abi import decode, encode
 from eth_account.signers.local import LocalAccount
-from eth_utils.abi import function_signature_to_4byte_selector, get_abi_input_types
+from eth_utils.abi import (
+    function_signature_to_4byte_selector,
+    get_abi_input_types,
+    get_abi_output_types,
+)
 from hexbytes import HexBytes
 from web3 import Web3
 from web3.exceptions import ContractLogicError, TransactionNotFound, Web3Exception
@@ -23,7 +27,7 @@ from coprime_ledger.terms import Address
 
 Lock = AbstractContextManager[object]
 
-WRITERS = "Members", "Datasets", "Studies"
+WRITERS = "Members", "Datasets", "Studies", "Access"
 """The contracts that write to the trail, in the order in which it lists them."""
 
 # Another member's transaction can land between the estimate and ours, and make ours dearer:
@@ -134,8 +138,8 @@ class Contract:
     def _send(self, function: str, *arguments: object) -> None:
         self._sender.send(function, self.address, self._calldata(function, *arguments))
 
-    def _call(self, function: str, *outputs: str, block: int | None = None) -> tuple[Any, ...]:
-        call = TxParams(to=self.address, data=self._calldata(function))
+    def _call(self, function: str, *arguments: object, block: int | None = None) -> tuple[Any, ...]:
+        call = TxParams(to=self.address, data=self._calldata(function, *arguments))
         with reaching(function):
             result = self._sender.web3.eth.call(call, "latest" if block is None else block)
         if not result:
@@ -143,7 +147,7 @@ class Contract:
                 f"The chain has no {type(self).__name__} contract at {self.address}.",
                 hint="Check that the endpoint is the consortium's.",
             )
-        return decode(outputs, result)
+        return decode(get_abi_output_types(_member(type(self).__name__, function)), result)
 
     def _calldata(self, function: str, *arguments: object) -> bytes:
         types = get_abi_input_types(_member(type(self).__name__, function))

@@ -40,9 +40,10 @@ class EmbeddedChain(BaseProvider):
         self._journal, self._lock = journal, threading.Lock()
         self._receipts: dict[str, Json] = {}
         self._logs: list[list[Json]] = [[]]
+        self._last_call = "", ""
         self._methods: dict[str, Callable[..., Any]] = {
             "eth_blockNumber": lambda: hex(self.transactions),
-            "eth_call": lambda call, block: _hex(self._execute(call, block).output),
+            "eth_call": self._call,
             "eth_chainId": lambda: hex(self._chain.chain_id),
             "eth_estimateGas": self._estimate_gas,
             "eth_gasPrice": lambda: "0x0",
@@ -111,6 +112,12 @@ class EmbeddedChain(BaseProvider):
         computation.raise_if_error()
         return computation
 
+    def _call(self, call: Json, block: str) -> str:
+        # Every daemon asks for the trail's tip at every pass, and a mined block never changes.
+        if (key := json.dumps([call, block])) != self._last_call[0] or not block.startswith("0x"):
+            self._last_call = key, _hex(self._execute(call, block).output)
+        return self._last_call[1]
+
     def _estimate_gas(self, call: Json, _block: str = "latest") -> str:
         # One run and a margin, where py-evm would search with a dozen. A nested call holds back
         # a 64th of the gas, so a transaction needs a little more than it uses.
@@ -118,8 +125,14 @@ class EmbeddedChain(BaseProvider):
 
     def _get_logs(self, query: Json) -> list[Json]:
         blocks = self._logs[int(query["fromBlock"], 16) : int(query["toBlock"], 16) + 1]
-        wanted = query["address"] if isinstance(query["address"], list) else [query["address"]]
-        return [log for logs in blocks for log in logs if log["address"] in map(address, wanted)]
+        source, topics = query.get("address"), query.get("topics", [])
+        return [
+            log
+            for logs in blocks
+            for log in logs
+            if log["topics"][: len(topics)] == topics
+            and (not source or log["address"] == address(source))
+        ]
 
     def _now(self) -> int:
         """Each block needs a later second than its parent, so the chain's clock can run ahead."""

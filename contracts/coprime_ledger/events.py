@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from eth_abi.abi import decode, encode
+from eth_hash.auto import keccak
 from eth_utils.address import to_checksum_address
-from eth_utils.crypto import keccak
 
 from coprime_ledger.errors import BrokenTrail
-from coprime_ledger.terms import ALLOWANCE_ABI, TERMS_ABI, Address
+from coprime_ledger.terms import ALLOWANCE_ABI, PRICE_ABI, TERMS_ABI, Address
 
 FOUNDING_EVENTS = 2
 """The founder's motion, and its carrying."""
@@ -22,11 +22,16 @@ LAYOUTS = {
     "ContactAnnounced": ["bytes"],
     "VersionRegistered": ["uint32", "bytes32", "bytes32", "uint8", "address[]", "bytes32[]"],
     "ReceiptGiven": ["uint32"],
+    "LossReported": ["uint32", "address"],
+    "HolderReplaced": ["uint32", "address", "address"],
+    "ErasureNoticed": ["bytes32[]", "uint32[]"],
+    "ErasureAcknowledged": [],
     "DatasetWithdrawn": [],
     "SealRegistered": ["bytes32", "uint32", "bytes32", "address[3]"],
     "CustodyOffered": ["bytes32", "bytes"],
     "KeysDelivered": ["bytes32[3]"],
     "CustodyAccepted": [],
+    "CustodyLost": [],
     "StandingGiven": [ALLOWANCE_ABI],
     "StandingRevoked": [],
     "StudyProposed": [TERMS_ABI],
@@ -37,6 +42,14 @@ LAYOUTS = {
     "ReplyRecorded": ["uint8", "bytes32"],
     "StudyCompleted": ["bytes32"],
     "StudyAborted": ["address[]"],
+    "PriceSet": [PRICE_ABI],
+    "AccessRequested": ["bytes32", "uint8", "bytes32", PRICE_ABI],
+    "AccessGranted": ["uint32", "uint64", "bytes32", PRICE_ABI],
+    "AccessRefused": [],
+    "AccessRevoked": [],
+    "ReleaseAsked": ["uint8", "bytes32", "bytes"],
+    "KeysReleased": ["uint8", "uint32", "bytes32"],
+    "ReleaseConfirmed": ["uint8"],
 }
 
 
@@ -45,7 +58,7 @@ class Event:
     number: int
     kind: str
     subject: bytes
-    """The member, dataset, seal or study that the event is about."""
+    """The member, dataset, seal, study, grant or erasure that the event is about."""
     actor: Address
     time: int
     data: bytes
@@ -55,7 +68,7 @@ class Event:
 
     def fields(self) -> tuple[Any, ...]:
         """Decode `data` by this kind's layout."""
-        return tuple(map(_with_checksums, decode(LAYOUTS[self.kind], self.data)))
+        return _decoded(self.kind, self.data)
 
     def folded_into(self, head: bytes) -> bytes:
         words = self.number.to_bytes(32), pack_text(self.kind), self.subject
@@ -90,6 +103,12 @@ def unpack_text(word: bytes) -> str:
 def address(account: str | bytes) -> Address:
     """Spell an address in the one way that is used for comparing. Accepts an ABI word too."""
     return to_checksum_address(account[-20:] if isinstance(account, bytes) else account)
+
+
+@lru_cache(256)
+def _decoded(kind: str, data: bytes) -> tuple[Any, ...]:
+    """Decoding is most of the cost of a replay, and each event is asked for several times."""
+    return tuple(map(_with_checksums, decode(LAYOUTS[kind], data))) if data or LAYOUTS[kind] else ()
 
 
 def _with_checksums(value: Any) -> Any:

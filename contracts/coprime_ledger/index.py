@@ -23,7 +23,6 @@ class Index:
     """Several processes may share the database, if they take turns at `sync`."""
 
     state: State
-    _head: bytes
     _next_block: int
 
     def __init__(self, ledger: Ledger, database: sqlite3.Connection) -> None:
@@ -36,9 +35,9 @@ class Index:
         height = self._ledger.height()
         # The contract's own hash says whether anything is new, and whether the past still stands.
         tip = self._ledger.trail.tip(height)
-        if tip != (self.state.count, self._head):
+        if tip != (self.state.count, self.state.head):
             try:
-                self._store(self.state.count, self._head, self._next_block, height, tip)
+                self._store(self.state.count, self.state.head, self._next_block, height, tip)
             except BrokenTrail:
                 self._store(0, self._first_head, self._ledger.consortium.first_block, height, tip)
                 log.warning("The chain was reorganised, so the trail has been read again.")
@@ -52,7 +51,7 @@ class Index:
         return first_head(consortium.chain_id, consortium.trail, consortium.writers)
 
     def _forget(self) -> None:
-        self.state, self._head = State(), self._first_head
+        self.state = State(head=self._first_head)
         self._next_block = self._ledger.consortium.first_block
 
     def _store(
@@ -79,10 +78,16 @@ class Index:
     def _replay(self) -> None:
         query = "SELECT head FROM events WHERE number = ?"
         last = self._database.execute(query, [self.state.count]).fetchone()
-        if self.state.count and last != (self._head,):
+        if self.state.count and last != (self.state.head,):
             self._forget()
         query = "SELECT * FROM events WHERE number > ? ORDER BY number"
         for row in self._database.execute(query, [self.state.count]):
             event = Event(*row)
             self.state.apply(event)
-            self._head, self._next_block = event.head, event.block + 1
+            self._next_block = event.block + 1
+
+
+def in_memory(ledger: Ledger) -> Index:
+    database = sqlite3.connect(":memory:")
+    database.executescript(SCHEMA)
+    return Index(ledger, database)

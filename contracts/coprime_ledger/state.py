@@ -2,16 +2,28 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
 from coprime_ledger.errors import BadInput
 from coprime_ledger.events import Event, address, unpack_text
+from coprime_ledger.subjects import (
+    Dataset,
+    Erasure,
+    Grant,
+    Motion,
+    Offer,
+    Release,
+    Seal,
+    Standing,
+    Status,
+    Study,
+)
 from coprime_ledger.terms import (
     MOTION_SECONDS,
     Action,
     Address,
     Allowance,
     Card,
+    Price,
     Role,
     Terms,
     Version,
@@ -20,109 +32,14 @@ from coprime_ledger.terms import (
 
 
 @dataclass
-class Motion:
-    action: Action
-    card: Card
-    expiry: int
-    votes: set[Address] = field(default_factory=set)
-    carried: bool = False
-    closed: bool = False
-    """It has been carried, or another motion on the same member has."""
-
-    def is_open(self, now: float) -> bool:
-        return not self.closed and now < self.expiry
-
-
-@dataclass(frozen=True)
-class Offer:
-    """A one-time public key, and its member's signature on it."""
-
-    key: bytes
-    signature: bytes
-
-
-@dataclass
-class Dataset:
-    """One version of a dataset."""
-
-    id: bytes
-    number: int
-    owner: Address
-    version: Version
-    receipts: set[Address] = field(default_factory=set)
-
-    @property
-    def awaited(self) -> list[Address]:
-        return [holder for holder in self.version.holders if holder not in self.receipts]
-
-
-@dataclass
-class Seal:
-    id: bytes
-    owner: Address
-    dataset: bytes
-    number: int
-    rows: bytes
-    custodians: tuple[Address, ...]
-    offers: dict[Address, Offer] = field(default_factory=dict)
-    envelopes: tuple[bytes, ...] = ()
-    accepted: set[Address] = field(default_factory=set)
-
-    @property
-    def awaited(self) -> list[Address]:
-        """Whoever must take the next step of custody."""
-        if silent := [member for member in self.custodians if member not in self.offers]:
-            return silent
-        if not self.envelopes:
-            return [self.owner]
-        return [member for member in self.custodians if member not in self.accepted]
-
-
-@dataclass
-class Standing:
-    id: bytes
-    owner: Address
-    allowance: Allowance
-    left: int
-    ended: str = ""
-    """What revoked or cancelled it. Expiry is a matter of the clock."""
-    studies: list[bytes] = field(default_factory=list)
-
-
-@dataclass
-class Study:
-    id: bytes
-    recipient: Address
-    terms: Terms
-    owners: tuple[Address, ...]
-    """The owner of each of the terms' datasets."""
-    seals: dict[int, bytes] = field(default_factory=dict)
-    """The seal that an owner approved, by its dataset's position in the terms."""
-    approvals: dict[Address, bytes] = field(default_factory=dict)
-    """Each owner's commitment to who approved, and under which ethics reference."""
-    offers: dict[int, Offer] = field(default_factory=dict)
-    replies: dict[int, bytes] = field(default_factory=dict)
-    status: Literal["open", "completed", "refused", "aborted", "cancelled"] = "open"
-    named: tuple[Address, ...] = ()
-    """Who refused it, or who was missing when it was aborted."""
-    cause: str = ""
-    """What cancelled it."""
-    commitment: bytes = b""
-
-    @property
-    def seats(self) -> tuple[Address, ...]:
-        return *self.terms.custodians, self.recipient
-
-    @property
-    def unapproved(self) -> list[Address]:
-        return [owner for position, owner in enumerate(self.owners) if position not in self.seals]
-
-
-@dataclass
 class State:
     count: int = 0
+    head: bytes = b""
+    time: int = 0
+    """These three are the last event's."""
     members: dict[Address, Card] = field(default_factory=dict)
-    suspended: set[Address] = field(default_factory=set)
+    suspended: dict[Address, int] = field(default_factory=dict)
+    """Since when."""
     keys: dict[Address, list[bytes]] = field(default_factory=dict)
     """Every signing key that each member has had."""
     contacts: dict[Address, bytes] = field(default_factory=dict)
@@ -130,9 +47,18 @@ class State:
     datasets: dict[tuple[bytes, int], Dataset] = field(default_factory=dict)
     latest: dict[bytes, int] = field(default_factory=dict)
     withdrawn: set[bytes] = field(default_factory=set)
+    retired: dict[bytes, int] = field(default_factory=dict)
+    """The last version of each dataset that an erasure has retired."""
+    prices: dict[bytes, Price] = field(default_factory=dict)
     seals: dict[bytes, Seal] = field(default_factory=dict)
     standings: dict[bytes, Standing] = field(default_factory=dict)
     studies: dict[bytes, Study] = field(default_factory=dict)
+    open_studies: dict[bytes, Study] = field(default_factory=dict)
+    grants: dict[bytes, Grant] = field(default_factory=dict)
+    erasures: dict[bytes, Erasure] = field(default_factory=dict)
+    seals_of: dict[bytes, list[Seal]] = field(default_factory=dict)
+    grants_of: dict[bytes, list[Grant]] = field(default_factory=dict)
+    """These two are by dataset."""
 
     def is_active(self, account: Address) -> bool:
         return account in self.members and account not in self.suspended
@@ -162,6 +88,14 @@ class State:
             raise BadInput(f"The ledger has no {version}dataset {short(dataset)}.")
         return self.datasets[key]
 
+    def is_retired(self, dataset: bytes, number: int) -> bool:
+        return number <= self.retired.get(dataset, 0)
+
+    def margin(self, dataset: Dataset) -> int:
+        """How many more holders it could lose, going by the active ones' receipts."""
+        vouching = [h for h in dataset.version.holders if h not in dataset.owed]
+        return sum(map(self.is_active, vouching)) - dataset.version.threshold
+
     def study(self, study: bytes) -> Study:
         if study not in self.studies:
             raise BadInput(f"The ledger has no study {short(study)}.")
@@ -187,6 +121,7 @@ class State:
         return wanted if all(wanted.values()) and not wanted.keys() & study.seals.keys() else {}
 
     def apply(self, event: Event) -> None:
+        self.count, self.head, self.time = event.number, event.head, event.time
         subject, actor = event.subject, event.actor
         match event.kind, event.fields():
             case "MotionProposed", (number, action, role, name, sender, key):
@@ -198,21 +133,34 @@ class State:
                 self._carry(self.motions[number])
             case "ContactAnnounced", (contact,):
                 self.contacts[actor] = contact
-            case "VersionRegistered", (number, *version):
-                self.datasets[subject, number] = Dataset(subject, number, actor, Version(*version))
+            case "VersionRegistered", (number, *fields):
+                owed = dict.fromkeys((version := Version(*fields)).holders, event.time)
+                self.datasets[subject, number] = Dataset(subject, number, actor, version, owed)
                 self.latest[subject] = number
             case "ReceiptGiven", (number,):
-                self.datasets[subject, number].receipts.add(actor)
+                del (held := self.datasets[subject, number]).owed[actor]
+                held.was_stored |= not held.owed
+            case "LossReported", (number, holder):
+                self.datasets[subject, number].owed[holder] = event.time
+            case "HolderReplaced", (number, holder, successor):
+                self._replace(self.datasets[subject, number], holder, successor)
+            case "ErasureNoticed", (datasets, versions):
+                self._erase(subject, actor, zip(datasets, versions, strict=True))
+            case "ErasureAcknowledged", ():
+                self.erasures[subject].acknowledged[actor] = event.time
             case "DatasetWithdrawn", ():
                 self._withdraw(subject)
             case "SealRegistered", (dataset, number, rows, custodians):
                 self.seals[subject] = Seal(subject, actor, dataset, number, rows, custodians)
+                self.seals_of.setdefault(dataset, []).append(self.seals[subject])
             case "CustodyOffered", (key, signature):
                 self.seals[subject].offers[actor] = Offer(key, signature)
             case "KeysDelivered", (envelopes,):
                 self.seals[subject].envelopes = envelopes
             case "CustodyAccepted", ():
                 self.seals[subject].accepted.add(actor)
+            case "CustodyLost", ():
+                self._end_seals(f"{self.names([actor])}'s loss of its keys", [self.seals[subject]])
             case "StandingGiven", (fields,):
                 allowance = Allowance(*fields)
                 self.standings[subject] = Standing(subject, actor, allowance, allowance.reserve)
@@ -225,22 +173,42 @@ class State:
                 terms = Terms(*fields)
                 versions = zip(terms.datasets, terms.versions, strict=True)
                 owners = tuple(self.datasets[version].owner for version in versions)
-                self.studies[subject] = Study(subject, actor, terms, owners)
+                study = Study(subject, actor, terms, owners)
+                self.studies[subject] = self.open_studies[subject] = study
             case "StudyApproved", (position, seal, commitment):
                 self.studies[subject].seals[position] = seal
                 self.studies[subject].approvals[actor] = commitment
             case "StudyRefused", _:
-                self.studies[subject].status, self.studies[subject].named = "refused", (actor,)
+                self._close(subject, "refused").named = (actor,)
             case "StudyKeyOffered", (seat, key, signature):
                 self.studies[subject].offers[seat] = Offer(key, signature)
             case "ReplyRecorded", (seat, digest):
                 self.studies[subject].replies[seat] = digest
             case "StudyCompleted", (commitment,):
-                self.studies[subject].status = "completed"
-                self.studies[subject].commitment = commitment
+                self._close(subject, "completed").commitment = commitment
             case "StudyAborted", (missing,):
-                self.studies[subject].status, self.studies[subject].named = "aborted", missing
-        self.count = event.number
+                self._close(subject, "aborted").named = missing
+            case "PriceSet", (price,):
+                self.prices[subject] = Price(*price)
+            case "AccessRequested", (dataset, purpose, document, price):
+                owner = self.datasets[dataset, 1].owner
+                grant = Grant(subject, actor, owner, dataset, purpose, document, Price(*price))
+                self.grants[subject] = grant
+                self.grants_of.setdefault(dataset, []).append(grant)
+            case "AccessGranted", (version, expiry, commitment, _):
+                (grant := self.grants[subject]).stage = "granted"
+                grant.version, grant.expiry, grant.commitment = version, expiry, commitment
+            case "AccessRefused", ():
+                self.grants[subject].stage = "refused"
+            case "AccessRevoked", ():
+                self.grants[subject].stage = "revoked"
+            case "ReleaseAsked", (number, key, signature):
+                self.grants[subject].releases.append(Release(number, Offer(key, signature)))
+            case "KeysReleased", (number, version, envelope):
+                release = self.grants[subject].releases[number - 1]
+                release.version, release.envelope, release.time = version, envelope, event.time
+            case "ReleaseConfirmed", (number,):
+                self.grants[subject].releases[number - 1].confirmed = True
 
     def _carry(self, motion: Motion) -> None:
         motion.carried, account = True, motion.card.account
@@ -248,19 +216,61 @@ class State:
             other.closed |= other.card.account == account
         self.members[account] = motion.card
         self.keys.setdefault(account, []).append(motion.card.key)
-        self.suspended.discard(account)
+        self.suspended.pop(account, None)
         if motion.action is Action.SUSPEND:
-            self.suspended.add(account)
+            self.suspended[account] = self.time
             cause = f"the suspension of {motion.card.name}"
             self._cancel(cause, lambda study: account in (*study.seats, *study.owners))
             self._end_standings(cause, lambda standing: standing.owner == account)
+            self._end_grants(cause, (g for g in self.grants.values() if g.grantee == account))
+
+    def _replace(self, dataset: Dataset, holder: Address, successor: Address) -> None:
+        holders = tuple(successor if h == holder else h for h in dataset.version.holders)
+        dataset.version = dataset.version._replace(holders=holders)
+        dataset.owed.pop(holder, None)
+        dataset.owed[successor] = self.time
+        dataset.former = (dataset.former | {holder}) - {successor}
+
+    def _erase(self, id_: bytes, owner: Address, versions: Iterable[tuple[bytes, int]]) -> None:
+        erasure = self.erasures[id_] = Erasure(id_, owner, self.time, {}, {owner: {"owner"}})
+        for dataset, last in versions:
+            erasure.retired[dataset] = max(last, erasure.retired.get(dataset, 0))
+            self.retired[dataset] = max(last, self.retired.get(dataset, 0))
+            held = [self.datasets[dataset, number] for number in range(1, last + 1)]
+            seals = [seal for seal in self.seals_of.get(dataset, ()) if seal.number <= last]
+            parts = {
+                "holder": [h for d in held for h in (*d.version.holders, *sorted(d.former))],
+                "custodian": [custodian for seal in seals for custodian in seal.custodians],
+                "grantee": [g.grantee for g in self.grants_of.get(dataset, ()) if g.released],
+            }
+            for part, members in parts.items():
+                for member in members:
+                    erasure.parts.setdefault(member, set()).add(part)
+            self._end_seals(f"an erasure in dataset {short(dataset)}", seals)
+        self._cancel(
+            f"an erasure at {self.names([owner])}",
+            lambda study: any(map(self.is_retired, study.terms.datasets, study.terms.versions)),
+        )
 
     def _withdraw(self, dataset: bytes) -> None:
         self.withdrawn.add(dataset)
         cause = f"the withdrawal of dataset {short(dataset)}"
         self._cancel(cause, lambda study: dataset in study.terms.datasets)
-        seals = {seal.id for seal in self.seals.values() if seal.dataset == dataset}
-        self._end_standings(cause, lambda standing: bool(seals & set(standing.allowance.seals)))
+        self._end_seals(cause, self.seals_of.get(dataset, []))
+        self._end_grants(cause, self.grants_of.get(dataset, ()))
+
+    def _end_seals(self, cause: str, seals: list[Seal]) -> None:
+        if not (ids := {seal.id for seal in seals if not seal.ended}):
+            return
+        for seal in seals:
+            seal.ended = seal.ended or cause
+        self._cancel(cause, lambda study: not ids.isdisjoint(study.seals.values()))
+        self._end_standings(cause, lambda standing: not ids.isdisjoint(standing.allowance.seals))
+
+    def _end_grants(self, cause: str, grants: Iterable[Grant]) -> None:
+        for grant in grants:
+            if grant.stage in ("requested", "granted"):
+                grant.stage, grant.cause = "cancelled", cause
 
     def _use(self, standing: Standing, study: Study) -> None:
         study.seals |= self.covered(standing, study)
@@ -276,6 +286,10 @@ class State:
         self._cancel(cause, lambda study: study.id in resting)
 
     def _cancel(self, cause: str, affected: Callable[[Study], bool]) -> None:
-        for study in self.studies.values():
-            if study.status == "open" and affected(study):
-                study.status, study.cause = "cancelled", cause
+        for study in list(filter(affected, self.open_studies.values())):
+            self._close(study.id, "cancelled").cause = cause
+
+    def _close(self, id_: bytes, status: Status) -> Study:
+        self.open_studies.pop(id_, None)
+        self.studies[id_].status = status
+        return self.studies[id_]

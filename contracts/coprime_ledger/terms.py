@@ -1,7 +1,8 @@
 """The values that the contracts take, and the ids that they derive from them."""
 
 from dataclasses import astuple, dataclass
-from enum import IntEnum
+from datetime import UTC, datetime
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from eth_abi.abi import encode
@@ -12,7 +13,9 @@ Address = ChecksumAddress
 
 CUSTODIANS = 3
 RECIPIENT_SEAT = CUSTODIANS
-MOTION_SECONDS = 30 * 24 * 3600
+DAY = 24 * 3600
+MOTION_SECONDS = 30 * DAY
+RECEIPT_GRACE_SECONDS = 3 * DAY
 
 
 class Role(IntEnum):
@@ -64,8 +67,8 @@ class Consortium:
 
     chain_id: int
     trail: Address
-    writers: tuple[Address, Address, Address]
-    """Members, Datasets and Studies."""
+    writers: tuple[Address, Address, Address, Address]
+    """Members, Datasets, Studies and Access."""
     first_block: int
     fingerprint: bytes
     """The trail's hash after the founding. It covers the chain, the contracts and the founder."""
@@ -112,14 +115,35 @@ class Allowance(NamedTuple):
 ALLOWANCE_ABI = "(bytes32[],address[],uint8,uint32,uint64,bytes32)"
 
 
+class Price(NamedTuple):
+    cents: int = 0
+    currency: bytes = bytes(3)
+
+    def __str__(self) -> str:
+        code = self.currency.decode(errors="replace")
+        return f"{self.cents // 100:,}.{self.cents % 100:02} {code}" if self.cents else "free"
+
+
+PRICE_ABI = "(uint64,bytes3)"
+
+
 def owned_id(owner: Address, handle: bytes) -> bytes:
-    """The id of a dataset, a seal or a standing approval."""
+    """The id of a dataset, a seal, a standing approval, a request or an erasure."""
     return keccak(encode(["address", "bytes32"], [owner, handle]))
 
 
 def study_id(chain_id: int, contract: Address, recipient: Address, terms: Terms) -> bytes:
     types = ["uint256", "address", "address", TERMS_ABI]
     return keccak(encode(types, [chain_id, contract, recipient, terms]))
+
+
+def spelled(value: Enum) -> str:
+    return value.name.lower().replace("_", "-")
+
+
+def moment(time: float) -> str:
+    """A time on the ledger, in ISO 8601. One that a member chose can be past any calendar."""
+    return datetime.fromtimestamp(min(time, 1 << 37), UTC).isoformat(timespec="seconds")
 
 
 def short(identifier: bytes) -> str:

@@ -23,7 +23,7 @@ contract AuditTrail {
     /// @notice Only the consortium's contracts write to the trail.
     error NotAWriter(address caller);
 
-    /// @param writers_ Members, Datasets and Studies, at the addresses that they are about to get.
+    /// @param writers_ Members, Datasets, Studies and Access, at the addresses that they are about to get.
     constructor(address[] memory writers_) {
         _writers = writers_;
         _head = keccak256(abi.encode(block.chainid, address(this), writers_));

@@ -2,12 +2,14 @@
 pragma solidity ^0.8.30;
 
 import {AuditTrail} from "./AuditTrail.sol";
+import {Erasures} from "./Erasures.sol";
+import {Holdings} from "./Holdings.sol";
 import {Members} from "./Members.sol";
 
 /// @title Where each dataset's shares and sealed rows are, and who has taken them in
 /// @notice A CID is held as the SHA-256 digest of a raw CIDv1 block. An id is the hash of its
 /// owner and a random handle, so no member can take another's.
-contract Datasets {
+contract Datasets is Erasures {
     /// @notice One version of a dataset. `indexes[i]` lists the shares of `holders[i]`, and any
     /// `threshold` holders can restore it.
     struct Version {
@@ -18,16 +20,11 @@ contract Datasets {
         bytes32[] indexes;
     }
 
-    struct Dataset {
-        address owner;
-        uint32 latest;
-        bool withdrawn;
-    }
-
     struct Seal {
         bytes32 dataset;
         uint32 version;
         bool delivered;
+        bool lost;
         address[3] custodians;
         bool[3] offered;
         bool[3] accepted;
@@ -35,10 +32,6 @@ contract Datasets {
 
     uint256 private constant MAX_HOLDERS = 32;
 
-    AuditTrail private _trail;
-    Members private _members;
-    mapping(bytes32 => Dataset) private _datasets;
-    mapping(bytes32 dataset => mapping(uint32 version => mapping(address => bool))) private _owesReceipt;
     mapping(bytes32 => Seal) private _seals;
 
     /// @notice There is no such version of this dataset.
@@ -49,10 +42,8 @@ contract Datasets {
     error NotTheNextVersion(uint32 version, uint32 next);
     /// @notice A version needs 3 to 32 holders, an index for each, and a threshold from 2 to one less than the holders.
     error BadCoding(uint8 threshold, uint256 holders, uint256 indexes);
-    /// @notice This member is named twice.
-    error NamedTwice(address account);
-    /// @notice This member is not a holder of the version, or has already given its receipt.
-    error NoReceiptOwed(address account);
+    /// @notice An erasure has retired this version. A later one takes its place.
+    error Retired(bytes32 dataset, uint32 version);
     /// @notice Only the dataset's owner can do this.
     error NotTheOwner(address account);
     /// @notice This seal is already registered.
@@ -61,20 +52,17 @@ contract Datasets {
     error NotACustodian(address account);
     /// @notice Custody goes offer, delivery, acceptance, once each. This step is early or repeated.
     error OutOfTurn(bytes32 seal);
-    /// @notice The seal is of another dataset or version, or has other custodians.
+    /// @notice The seal is of another dataset or version, has other custodians, or has been lost.
     error WrongSeal(bytes32 seal);
 
-    constructor(AuditTrail trail, Members members) {
-        _trail = trail;
-        _members = members;
-    }
+    constructor(AuditTrail trail, Members members) Holdings(trail, members) {}
 
-    /// @notice Register the next version of the caller's dataset.
+    /// @notice Register the next version of the caller's dataset. A withdrawn one can need an erasure too.
     function register(bytes32 handle, uint32 number, Version calldata version) external {
         address me = _members.hospitalFor(msg.sender);
         bytes32 id = _id(me, handle);
-        require(!_datasets[id].withdrawn, Withdrawn(id));
-        uint32 next = _datasets[id].latest + 1;
+        Dataset storage record = _datasets[id];
+        uint32 next = record.latest + 1;
         require(number == next, NotTheNextVersion(number, next));
         uint256 count = version.holders.length;
         require(
@@ -83,30 +71,19 @@ contract Datasets {
             BadCoding(version.threshold, count, version.indexes.length)
         );
         for (uint256 i; i < count; ++i) {
-            address holder = version.holders[i];
-            _members.requireVoter(holder);
-            require(!_owesReceipt[id][number][holder], NamedTwice(holder));
-            _owesReceipt[id][number][holder] = true;
+            _expectReceipt(id, number, version.holders[i]);
         }
-        _datasets[id] = Dataset(me, number, false);
+        (record.owner, record.latest, record.holders) = (me, number, version.holders);
         bytes memory data = abi.encode(
             number, version.card, version.manifest, version.threshold, version.holders, version.indexes
         );
         _trail.record("VersionRegistered", id, me, data);
     }
 
-    /// @notice Say that the caller has stored its shares of a version.
-    function giveReceipt(bytes32 dataset, uint32 version) external {
-        address me = _members.voterFor(msg.sender);
-        require(_owesReceipt[dataset][version][me], NoReceiptOwed(me));
-        _owesReceipt[dataset][version][me] = false;
-        _trail.record("ReceiptGiven", dataset, me, abi.encode(version));
-    }
-
-    /// @notice Take the caller's dataset out of all studies for good. Its archive stays.
+    /// @notice Take the caller's dataset out of all studies and grants for good. Its archive stays.
     function withdraw(bytes32 dataset) external {
         address me = _members.hospitalFor(msg.sender);
-        require(ownerOf(dataset, 1) == me, NotTheOwner(me));
+        require(latestOwner(dataset) == me, NotTheOwner(me));
         _datasets[dataset].withdrawn = true;
         _trail.record("DatasetWithdrawn", dataset, me, "");
     }
@@ -159,15 +136,33 @@ contract Datasets {
         _trail.record("CustodyAccepted", id, me, "");
     }
 
-    /// @notice The owner of a version. Reverts if there is no such version, or it is withdrawn.
-    function ownerOf(bytes32 dataset, uint32 version) public view returns (address) {
-        require(0 < version && version <= _datasets[dataset].latest, UnknownVersion(dataset, version));
+    /// @notice Say that the caller no longer has its keys, so that the owner seals afresh.
+    function loseCustody(bytes32 id) external {
+        address me = _members.voterFor(msg.sender);
+        Seal storage seal = _seals[id];
+        _seat(seal, me);
+        require(!seal.lost, OutOfTurn(id));
+        seal.lost = true;
+        _trail.record("CustodyLost", id, me, "");
+    }
+
+    /// @notice The owner of a dataset. Reverts if there is none, or it is withdrawn.
+    function latestOwner(bytes32 dataset) public view returns (address) {
+        require(_datasets[dataset].latest != 0, UnknownVersion(dataset, 1));
         require(!_datasets[dataset].withdrawn, Withdrawn(dataset));
         return _datasets[dataset].owner;
     }
 
-    /// @notice The dataset and version that a seal is of.
+    /// @notice The owner of a version. Reverts if there is no such version, or it is withdrawn or retired.
+    function ownerOf(bytes32 dataset, uint32 version) public view returns (address) {
+        require(0 < version && version <= _datasets[dataset].latest, UnknownVersion(dataset, version));
+        require(version > _datasets[dataset].retired, Retired(dataset, version));
+        return latestOwner(dataset);
+    }
+
+    /// @notice The dataset and version that a seal is of. Reverts if a custodian has lost its keys.
     function sealedVersion(bytes32 id) external view returns (bytes32 dataset, uint32 version) {
+        require(!_seals[id].lost, WrongSeal(id));
         return (_seals[id].dataset, _seals[id].version);
     }
 
@@ -186,7 +181,7 @@ contract Datasets {
     {
         Seal storage seal = _seals[id];
         bytes32 terms = keccak256(abi.encode(seal.dataset, seal.version, seal.custodians));
-        require(terms == keccak256(abi.encode(dataset, version, custodians)), WrongSeal(id));
+        require(!seal.lost && terms == keccak256(abi.encode(dataset, version, custodians)), WrongSeal(id));
     }
 
     function _seat(Seal storage seal, address me) private view returns (uint256) {

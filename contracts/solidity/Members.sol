@@ -32,6 +32,12 @@ contract Members {
         bytes32 key;
     }
 
+    /// @notice A voter's signature on the trail's hash after `count` events.
+    struct Checkpoint {
+        uint64 count;
+        bytes32[2] signature;
+    }
+
     uint64 private constant MOTION_LIFETIME = 30 days;
     uint256 private constant MAX_CONTACT = 1024;
 
@@ -42,6 +48,7 @@ contract Members {
     mapping(address sender => address account) private _accounts;
     Motion[] private _motions;
     mapping(uint256 motion => mapping(address => bool)) private _voted;
+    mapping(address account => Checkpoint) private _checkpoints;
 
     /// @notice This address does not send for any member. It was never admitted, or has been rotated out.
     error UnknownSender(address sender);
@@ -125,25 +132,40 @@ contract Members {
         _record("ContactAnnounced", account, account, abi.encode(contact));
     }
 
+    /// @notice Publish the caller's newest checkpoint. It is no event, or it would outdate itself.
+    function publishCheckpoint(Checkpoint calldata checkpoint) external {
+        _checkpoints[voterFor(msg.sender)] = checkpoint;
+    }
+
+    /// @notice A voter's newest checkpoint. Auditors check the signature, which this contract cannot.
+    function checkpointOf(address account) external view returns (Checkpoint memory) {
+        return _checkpoints[account];
+    }
+
     /// @notice The active member that an address sends for. Reverts if there is none.
     function memberFor(address sender) public view returns (address account) {
-        requireActive(account = _accountOf(sender));
+        requireActive(account = accountOf(sender));
     }
 
     /// @notice The active hospital or trustee that an address sends for. Reverts if there is none.
     function voterFor(address sender) public view returns (address account) {
-        requireVoter(account = _accountOf(sender));
+        requireVoter(account = accountOf(sender));
     }
 
     /// @notice The active hospital that an address sends for. Reverts if there is none.
     function hospitalFor(address sender) external view returns (address account) {
-        Member storage member = _members[account = _accountOf(sender)];
+        Member storage member = _members[account = accountOf(sender)];
         require(member.active && member.role == Role.Hospital, NotAHospital(account));
     }
 
     /// @notice How often a member has been suspended.
     function suspensions(address account) external view returns (uint32) {
         return _members[account].suspensions;
+    }
+
+    /// @notice Whether the account is a member, and not suspended.
+    function isActive(address account) external view returns (bool) {
+        return _members[account].active;
     }
 
     /// @notice Revert unless the account is an active member.
@@ -156,7 +178,8 @@ contract Members {
         require(_members[account].active && _votes(_members[account].role), NotAVoter(account));
     }
 
-    function _accountOf(address sender) private view returns (address account) {
+    /// @notice The member, suspended or not, that an address sends for. Reverts if there is none.
+    function accountOf(address sender) public view returns (address account) {
         account = _accounts[sender];
         require(account != address(0), UnknownSender(sender));
     }

@@ -102,7 +102,7 @@ abstract contract StandingApprovals {
         return standing.owner;
     }
 
-    /// @dev Also reverts once any of its datasets has been withdrawn.
+    /// @dev Also reverts once any of its datasets has been withdrawn, or retired by an erasure.
     function _requireInForce(bytes32 id) internal view {
         Standing storage standing = _standings[id];
         require(

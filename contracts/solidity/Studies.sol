@@ -34,6 +34,7 @@ contract Studies is StandingApprovals {
         bytes32[] datasets;
         uint32[] versions;
         address[] owners;
+        bytes32[] seals;
         bytes32[] standings;
         mapping(uint256 position => bool) approved;
     }
@@ -142,6 +143,9 @@ contract Studies is StandingApprovals {
         for (uint256 i; i < study.datasets.length; ++i) {
             _members.requireActive(_datasets.ownerOf(study.datasets[i], study.versions[i]));
         }
+        for (uint256 i; i < study.seals.length; ++i) {
+            _datasets.sealedVersion(study.seals[i]);
+        }
         for (uint256 i; i < study.standings.length; ++i) {
             _requireInForce(study.standings[i]);
         }
@@ -170,6 +174,7 @@ contract Studies is StandingApprovals {
     function _approve(bytes32 id, Study storage study, uint8 position, bytes32 seal) private {
         require(!study.approved[position], AlreadyDone(id, study.owners[position]));
         _datasets.requireSeal(seal, study.datasets[position], study.versions[position], study.custodians);
+        study.seals.push(seal);
         study.approved[position] = true;
         ++study.approvals;
     }

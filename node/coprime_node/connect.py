@@ -30,9 +30,16 @@ def join(path: Path, settings: Settings, consortium: ConsortiumFile) -> None:
     home = Home.create(path, settings)
     home.join(consortium)
     home.close()
-    # An embedded testnet runs the daemons of all the homes in its folder.
-    if consortium.testnet and home.path.parent != seat.parent.resolve():
-        seat.symlink_to(home.path)
+    take_seat(path)
+
+
+def take_seat(path: Path) -> None:
+    """An embedded testnet runs the daemons of all the homes in its folder."""
+    if testnet := ConsortiumFile.load(path / CONSORTIUM).testnet:
+        seat = Path(testnet) / Settings.load(path / SETTINGS).name
+        if not seat.exists():
+            seat.unlink(missing_ok=True)
+            seat.symlink_to(path.resolve())
 
 
 def found_consortium(

@@ -13,7 +13,10 @@ from functools import partial
 
 from coprime_ledger.errors import CoprimeError, Reverted
 from coprime_ledger.terms import Address, short
-from coprime_node.archive import holding
+from coprime_node import backup, erasures, restoring
+from coprime_node.access import fetching, granting
+from coprime_node.archive import durability, holding
+from coprime_node.checkpoints import Checkpoints
 from coprime_node.database import transaction
 from coprime_node.flower.carrier import Pending
 from coprime_node.node import Duty, Node, check_encoder
@@ -33,13 +36,17 @@ class _Failure:
 
 
 class Daemon:
-    """After a failure, a step rests for twice as long each time, up to `longest_pause` seconds."""
+    """After a failure, a step rests for twice as long each time, up to `longest_pause` seconds.
+
+    With no pause it is being stepped by a caller, and signs a checkpoint only when it is told to.
+    """
 
     def __init__(self, node: Node, longest_pause: float = 0) -> None:
         check_encoder()
         self.node, self._longest_pause = node, longest_pause
         self._failures: dict[tuple[bytes, str], _Failure] = {}
         self._idle_at: object = None
+        self._checkpoints = Checkpoints(node)
 
     @property
     def failing(self) -> int:
@@ -50,10 +57,13 @@ class Daemon:
         node = self.node
         state = node.sync()
         outside_writes = node.database.execute("PRAGMA data_version").fetchone()
-        moment = id(state), state.count, outside_writes, node.database.total_changes
-        if moment == self._idle_at:
+        minute = time.time() // 60
+        moment = id(state), state.count, outside_writes, node.database.total_changes, minute
+        signing = list(self._checkpoints.duties()) if self._longest_pause else []
+        if moment == self._idle_at and not signing:
             return 0
-        duties = [d for source in DUTIES for d in source(node)] if state.is_active(node.me) else []
+        sources = [*EVEN_IF_SUSPENDED, *DUTIES * state.is_active(node.me)]
+        duties = [duty for source in sources for duty in source(node)] + signing
         self._idle_at = None if duties else moment
         earlier, self._failures = self._failures, {}
         taken = sum(self._take(duty, earlier.get((duty.subject, duty.action))) for duty in duties)
@@ -115,13 +125,25 @@ def _send_again(node: Node, kind: str, contract: Address, call: bytes) -> None:
         raise Pending from None
 
 
+# The backup is first, so that it has a key before the ledger hears of what the key protects.
+EVEN_IF_SUSPENDED = (
+    backup.duties,
+    erasures.duties,
+    holding.releases,
+    custody.deletions,
+    granting.deletions,
+    fetching.deletions,
+)
 DUTIES = (
     _lost_decisions,
+    restoring.duties,
     holding.duties,
+    granting.duties,
     custody.duties,
     approval.duties,
     standing.duties,
     seats.duties,
     reply.duties,
     recipient.duties,
+    durability.duties,
 )

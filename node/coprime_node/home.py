@@ -53,6 +53,7 @@ class Home:
                 hint="Put it back, or name its place in COPRIME_KEY_FILE.",
             )
         self.database = database.connect(path / DATABASE)
+        self._inode = (path / DATABASE).stat().st_ino
         self.vault = Vault(self.database, KeyFile.load(key_file).key)
         try:
             self.account = self.identity(0).sender.address
@@ -134,6 +135,14 @@ class Home:
             with lock.acquire(blocking=False):
                 return held_here
         except Timeout:
+            return True
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it has been deleted, or replaced by another, since it was opened."""
+        try:
+            return (self.path / DATABASE).stat().st_ino != self._inode
+        except FileNotFoundError:
             return True
 
     def close(self) -> None:

@@ -8,20 +8,31 @@ from web3.types import TxReceipt
 
 from coprime_ledger.contract import Sender
 from coprime_ledger.errors import Refused
+from coprime_ledger.events import unpack_text
 from coprime_ledger.index import Index
-from coprime_ledger.ledger import Ledger, event_of
-from coprime_ledger.state import Offer, State
-from coprime_ledger.terms import Address, Role
+from coprime_ledger.ledger import Ledger
+from coprime_ledger.state import State
+from coprime_ledger.subjects import Offer
+from coprime_ledger.terms import Address, Consortium, Role
+from coprime_node.blocks.claims import Claims
 from coprime_node.blocks.store import BlockStore
 from coprime_node.crypto import envelopes
-from coprime_node.database import transaction
+from coprime_node.database import Marks, transaction
 from coprime_node.documents import Documents
 from coprime_node.flower.carrier import Carrier, no_carrier
 from coprime_node.home import Home, Identity
 from coprime_node.vault import Name
 from coprime_rns import EncoderMismatch, selftest
 
-DECISIONS = {"StudyProposed", "StudyRefused", "DatasetWithdrawn", "StandingRevoked"}
+DECISIONS = {
+    "StudyProposed",
+    "StudyRefused",
+    "DatasetWithdrawn",
+    "StandingRevoked",
+    "AccessRequested",
+    "AccessRefused",
+    "AccessRevoked",
+}
 """Events that a person asked for, and that nothing else in the database would bring about again."""
 
 
@@ -37,8 +48,10 @@ class Duty:
 class Node:
     """One thread uses it. Other threads and processes of the same member open their own."""
 
-    def __init__(self, home: Home, web3: Web3, store: BlockStore) -> None:
-        consortium = home.consortium.ledger
+    def __init__(
+        self, home: Home, web3: Web3, store: BlockStore, consortium: Consortium | None = None
+    ) -> None:
+        consortium = consortium or home.consortium.ledger
         self.home, self.store = home, store
         self.carrier: Carrier = no_carrier
         self.database, self.vault, self.me = home.database, home.vault, home.account
@@ -47,7 +60,9 @@ class Node:
             web3, consortium.confirmations, lambda: self.identity.sender, turn, self._note
         )
         self.ledger = Ledger(web3, consortium, sender)
-        self.documents = Documents(store, consortium.fingerprint)
+        self.marks = Marks(self.database)
+        self.claims = Claims(self.database, store, home.lock("claims"))
+        self.documents = Documents(store, self.claims, consortium.fingerprint)
         self._index = Index(self.ledger, self.database)
         self._identity = home.identity(0)
 
@@ -103,11 +118,11 @@ class Node:
             raise Refused(f"Only a {role.name.lower()} can do this, and {self.name} is not one.")
 
     def _note(self, contract: Address, call: bytes, receipt: TxReceipt) -> None:
-        event = event_of(receipt["logs"][0])
-        if event.kind in DECISIONS:
-            with transaction(self.database):
-                row = event.kind, event.subject, contract, call
-                self.database.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?)", row)
+        for _, _, word, subject in (log["topics"] for log in receipt["logs"]):
+            if (kind := unpack_text(word)) in DECISIONS:
+                with transaction(self.database):
+                    query = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?)"
+                    self.database.execute(query, [kind, bytes(subject), contract, call])
 
 
 def check_encoder() -> int:

@@ -1,9 +1,8 @@
 """Blocks that a job writes before the database knows of them, removed if it never does."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from coprime_node.blocks.store import CID_BYTES, Cid, split_cids
@@ -13,16 +12,22 @@ from coprime_node.node import Node
 @dataclass(frozen=True)
 class Staging:
     node: Node
-    token: bytes
     journal: BinaryIO
+    written: list[Cid] = field(default_factory=list)
 
     def put(self, block: bytes) -> Cid:
-        """Only for fresh ciphertext, which nothing else can refer to."""
-        return self.node.store.put(block, before=self.journal.write)
+        return self.node.store.put(block, self._note)
 
-    def keep(self) -> None:
+    def put_blob(self, data: bytes) -> Cid:
+        return self.node.store.put_blob(data, self._note)
+
+    def keep(self, subject: bytes) -> None:
         """Call this in the transaction that records the blocks."""
-        self.node.database.execute("INSERT INTO kept VALUES (?)", [self.token])
+        self.node.claims.add(subject, self.written)
+
+    def _note(self, cid: Cid) -> None:
+        self.journal.write(cid)
+        self.written.append(cid)
 
 
 @contextmanager
@@ -30,12 +35,11 @@ def staging(node: Node, job: str) -> Iterator[Staging]:
     """Be the one process that does this job, and clear up after the last if it was killed."""
     with node.home.lock(job):
         _clear(node, job)
-        path, token = node.home.path / f"{job}.staged", os.urandom(CID_BYTES)
+        path = node.home.path / f"{job}.staged"
         path.touch(mode=0o600)
         try:
             with path.open("wb", buffering=0) as journal:
-                journal.write(token)
-                yield Staging(node, token, journal)
+                yield Staging(node, journal)
         finally:
             _clear(node, job)
 
@@ -43,8 +47,5 @@ def staging(node: Node, job: str) -> Iterator[Staging]:
 def _clear(node: Node, job: str) -> None:
     if (path := node.home.path / f"{job}.staged").exists():
         written = path.read_bytes()
-        token, *blocks = split_cids(written[: len(written) // CID_BYTES * CID_BYTES]) or [b""]
-        if not node.database.execute("SELECT 1 FROM kept WHERE token = ?", [token]).fetchone():
-            for block in blocks:
-                node.store.remove(block)
+        node.claims.discard(split_cids(written[: len(written) // CID_BYTES * CID_BYTES]))
         path.unlink()

@@ -10,6 +10,9 @@ from coprime_node.database import transaction
 
 Name = tuple[Part, ...]
 
+ONE_TIME = "one-time"
+"""What the name of every one-time key begins with. No backup has them."""
+
 
 class Vault:
     """Changes join the caller's database transaction, if there is one."""
@@ -23,12 +26,16 @@ class Vault:
     def __getitem__(self, name: Name) -> bytes:
         if (ciphertext := self._find(name)) is None:
             raise CoprimeError(f"This node does not have the key {_text(name)}.")
-        return decrypt(self._key, ciphertext, Tag.SECRET.context(*name), "A stored key")
+        return decrypt(self._key, ciphertext, Tag.SECRET.context(_text(name)), "A stored key")
 
     def __setitem__(self, name: Name, secret: bytes) -> None:
-        ciphertext = encrypt(self._key, secret, Tag.SECRET.context(*name))
+        ciphertext = encrypt(self._key, secret, Tag.SECRET.context(_text(name)))
         with transaction(self._database):
             self._database.execute("INSERT INTO secrets VALUES (?, ?)", [_text(name), ciphertext])
+
+    def names(self) -> list[str]:
+        """Each is a name of one part."""
+        return [name for (name,) in self._database.execute("SELECT name FROM secrets")]
 
     def ensure(self, name: Name, draw: Callable[[], bytes] = new_key) -> bytes:
         """Return a key, drawing it the first time that it is asked for."""

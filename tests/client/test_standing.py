@@ -5,9 +5,9 @@ import pytest
 import coprime
 from coprime import BadInput, Refused, Unavailable
 from coprime_ml.privacy import rho_of
+from coprime_node.signoff import Signoff
 from coprime_node.studies import budget
 from coprime_node.studies.sealing import read_rows
-from coprime_node.studies.signoff import Signoff
 
 CUSTODIANS = ["hospital-2", "hospital-3", "trustee-1"]
 TERMS = {"features": "pixels", "custodians": CUSTODIANS}

@@ -1,5 +1,4 @@
 import os
-import time
 from dataclasses import dataclass, field, replace
 
 import pytest
@@ -9,7 +8,8 @@ from coprime_ledger.contract import Sender
 from coprime_ledger.embedded import EmbeddedChain
 from coprime_ledger.errors import Reverted
 from coprime_ledger.ledger import Ledger, endpoint, found
-from coprime_ledger.state import Offer, State
+from coprime_ledger.state import State
+from coprime_ledger.subjects import Offer
 from coprime_ledger.terms import Card, Role, Terms, Version, owned_id, study_id
 from coprime_node.service.processes import Supervisor
 from coprime_node.service.servers import free_port
@@ -154,13 +154,12 @@ def world(chain):
 
 
 @pytest.fixture
-def pass_days(chain, monkeypatch):
-    def pass_days(days):
+def pass_days(chain, pass_days):
+    def on_either_chain(days):
         if isinstance(chain, Anvil):
             chain.ask("evm_increaseTime", days * 24 * 3600)
             chain.ask("evm_mine")
         else:
-            later = time.time() + days * 24 * 3600
-            monkeypatch.setattr(time, "time", lambda: later)
+            pass_days(days)
 
-    return pass_days
+    return on_either_chain

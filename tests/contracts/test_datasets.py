@@ -19,7 +19,7 @@ def test_only_active_hospitals_register(world):
     assert refusal(world.dataset, world.stranger()) == "UnknownSender"
 
 
-def test_a_withdrawn_dataset_gets_no_version_seal_study_or_reply(world):
+def test_a_withdrawn_dataset_gets_no_request_seal_study_or_reply(world):
     world.a.datasets.register(handle := word(), 1, world.version())
     study = world.propose(world.terms(dataset := owned_id(world.a.me, handle)))
     world.a.studies.approve(study, 0, world.seal(world.a, dataset), word())
@@ -27,7 +27,7 @@ def test_a_withdrawn_dataset_gets_no_version_seal_study_or_reply(world):
     assert refusal(world.b.datasets.withdraw, dataset) == "NotTheOwner"
     world.a.datasets.withdraw(dataset)
     assert refusal(world.a.datasets.withdraw, dataset) == "Withdrawn"
-    assert refusal(world.a.datasets.register, handle, 2, world.version()) == "Withdrawn"
+    assert refusal(world.r.access.request, word(), dataset, 0, word()) == "Withdrawn"
     assert refusal(world.seal, world.a, dataset) == "Withdrawn"
     assert refusal(world.propose, world.terms(dataset)) == "Withdrawn"
     assert refusal(world.b.studies.record_reply, study, 1, word()) == "Withdrawn"

@@ -1,4 +1,3 @@
-import sqlite3
 from dataclasses import replace
 
 import pytest
@@ -14,10 +13,14 @@ from tests.contracts.conftest import World, refusal, word
 from tools.artifacts import ARTIFACTS, compile_contracts
 
 
-def new_index(ledger):
-    database = sqlite3.connect(":memory:")
-    database.executescript(index.SCHEMA)
-    return index.Index(ledger, database)
+def serve_logs(ledger, change):
+    ask = ledger.web3.manager.request_blocking
+
+    def changed(method, parameters, *rest):
+        answer = ask(method, parameters, *rest)
+        return change(*parameters, answer) if method == "eth_getLogs" else answer
+
+    ledger.web3.manager.request_blocking = changed
 
 
 def test_the_committed_artifacts_match_the_source():
@@ -50,36 +53,33 @@ def test_a_signed_transaction_cannot_be_sent_twice(world):
 
 
 def test_the_index_follows_an_endpoint_that_caps_log_ranges(world):
-    get_logs = world.a.web3.eth.get_logs
-
-    def capped(query):
-        if query["toBlock"] - query["fromBlock"] > 2:
+    def capped(query, logs):
+        if int(query["toBlock"], 16) - int(query["fromBlock"], 16) > 2:
             raise Web3RPCError("range too large")
-        return get_logs(query)
+        return logs
 
     expected = world.state()
-    world.a.web3.eth.get_logs = capped
-    assert new_index(world.a).sync() == expected
+    serve_logs(world.a, capped)
+    assert index.in_memory(world.a).sync() == expected
 
 
 def test_the_index_refuses_logs_with_a_gap(world):
-    get_logs = world.a.web3.eth.get_logs
-    world.a.web3.eth.get_logs = lambda query: get_logs(query)[:3] + get_logs(query)[4:]
+    serve_logs(world.a, lambda _, logs: logs[:3] + logs[4:])
     with pytest.raises(BrokenTrail, match="Event 4 is missing"):
-        new_index(world.a).sync()
+        index.in_memory(world.a).sync()
 
 
 def test_another_consortiums_ledger_is_refused(world):
     impostor = Ledger(world.chain.web3(), replace(world.a.consortium, fingerprint=word()))
     with pytest.raises(BrokenTrail, match="fingerprint"):
-        new_index(impostor).sync()
+        index.in_memory(impostor).sync()
     with pytest.raises(Unavailable, match="no AuditTrail contract"):
-        new_index(Ledger(EmbeddedChain().web3(), world.a.consortium)).sync()
+        index.in_memory(Ledger(EmbeddedChain().web3(), world.a.consortium)).sync()
 
 
 def test_the_index_follows_a_reorganisation_in_every_process(anvil):
     world = World(anvil)
-    first = new_index(world.a)
+    first = index.in_memory(world.a)
     second = index.Index(world.a, first._database)
     fork = anvil.ask("evm_snapshot")
     lost = world.dataset(world.a)
@@ -107,7 +107,7 @@ def test_a_stalled_chain_is_named_retries_do_not_pile_up_and_events_await_confir
     for _ in range(3):
         with pytest.raises(Unavailable, match="making blocks"):
             world.dataset(world.a)
-    careful = new_index(Ledger(anvil.web3(), replace(world.a.consortium, confirmations=2)))
+    careful = index.in_memory(Ledger(anvil.web3(), replace(world.a.consortium, confirmations=2)))
     for expected in 0, 0, 1, 1:
         anvil.ask("evm_mine")
         assert len(careful.sync().latest) == expected
@@ -117,7 +117,7 @@ def test_an_endpoint_that_is_down_is_named_without_its_url(world):
     with listening("127.0.0.1", 0) as closed:
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/secret-token"
     with pytest.raises(Unavailable, match="did not answer") as caught:
-        new_index(Ledger(endpoint(url), world.a.consortium)).sync()
+        index.in_memory(Ledger(endpoint(url), world.a.consortium)).sync()
     assert "secret-token" not in str(caught.value)
 
 

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from coprime import BadInput
-from coprime_ledger.state import Offer
+from coprime_ledger.subjects import Offer
 from coprime_ml.statistics import RING
 from coprime_node.crypto import envelopes, sharing
 from coprime_node.crypto.cipher import new_key

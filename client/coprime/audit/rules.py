@@ -4,18 +4,30 @@ The contracts enforce the same rules. Checking them again means that an auditor 
 whoever deployed those contracts.
 """
 
+from coprime_ledger.contract import WRITERS
 from coprime_ledger.events import FOUNDING_EVENTS, Event
-from coprime_ledger.ledger import Ledger
-from coprime_ledger.state import State, Study
-from coprime_ledger.terms import CUSTODIANS, RECIPIENT_SEAT, Terms, study_id
+from coprime_ledger.state import State
+from coprime_ledger.subjects import Grant, Study
+from coprime_ledger.terms import (
+    CUSTODIANS,
+    RECEIPT_GRACE_SECONDS,
+    RECIPIENT_SEAT,
+    Consortium,
+    Price,
+    Purpose,
+    Terms,
+    study_id,
+)
 
 
-def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
+def broken_rule(consortium: Consortium, state: State, event: Event) -> str:
     """Say which rule an event breaks, given the state before it. Empty if it breaks none."""
     if event.number <= FOUNDING_EVENTS:
         return ""
     actor, subject = event.actor, event.subject
-    if not state.is_active(actor):
+    if not (
+        state.is_active(actor) or (event.kind.startswith("Erasure") and actor in state.members)
+    ):
         return "only active members act"
     match event.kind, event.fields():
         case "MotionProposed" | "VoteCast", _:
@@ -28,9 +40,43 @@ def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
             }
         case "ContactAnnounced", _:
             rules = {}
-        case "DatasetWithdrawn", ():
+        case "DatasetWithdrawn" | "PriceSet", _:
             owner = state.datasets[subject, 1].owner
-            rules = {"only its owner withdraws a dataset": owner == actor}
+            rules = {"only its owner withdraws or prices a dataset": owner == actor}
+        case "LossReported", (number, holder):
+            held = state.datasets[subject, number]
+            rules = {
+                "only its owner or a holder challenges a holder": holder in held.version.holders
+                and actor in (held.owner, *held.version.holders)
+            }
+        case "HolderReplaced", (number, holder, successor):
+            held = state.datasets[subject, number]
+            late = event.time > held.owed.get(holder, event.time) + RECEIPT_GRACE_SECONDS
+            vacant = successor == actor and (late or holder in state.suspended)
+            rules = {
+                "only the owner replaces a holder in good standing": vacant or held.owner == actor,
+                "a member holds one share of a segment": successor not in held.version.holders,
+            }
+        case "ErasureNoticed", (datasets, versions):
+            owners = {state.datasets[key].owner for key in zip(datasets, versions, strict=True)}
+            rules = {
+                "only its owner erases from a dataset": owners <= {actor},
+                "an erasure is noticed once": subject not in state.erasures,
+            }
+        case "ErasureAcknowledged", ():
+            rules = {
+                "a member acknowledges once": actor not in state.erasures[subject].acknowledged
+            }
+        case "CustodyLost", ():
+            rules = {"only a custodian loses custody": actor in state.seals[subject].custodians}
+        case "AccessRequested", (dataset, purpose, _, price):
+            rules = {
+                "a request is made once": subject not in state.grants,
+                "a request has a known purpose": purpose in list(Purpose),
+                "a request takes the dataset's price": price == state.prices.get(dataset, Price()),
+            }
+        case kind, _ if kind.startswith(("Access", "Release", "KeysReleased")):
+            rules = _access_rules(state, state.grants[subject], event)
         case "StandingGiven", ((seals, *_),):
             owners = {state.seals[seal].owner for seal in seals}
             rules = {
@@ -54,16 +100,39 @@ def broken_rule(ledger: Ledger, state: State, event: Event) -> str:
         case "CustodyOffered" | "KeysDelivered" | "CustodyAccepted", _:
             rules = {"custody follows its turns": actor in state.seals[subject].awaited}
         case "StudyProposed", (fields,):
-            chain, contract = ledger.consortium.chain_id, ledger.studies.address
+            chain, contract = consortium.chain_id, consortium.writers[WRITERS.index("Studies")]
             expected = study_id(chain, contract, actor, terms := Terms(*fields))
             rules = {
                 "a study's id is the hash of its terms": subject == expected,
                 "a withdrawn dataset enters no study": not state.withdrawn & set(terms.datasets),
+                "an erased version enters no study": not any(
+                    map(state.is_retired, terms.datasets, terms.versions)
+                ),
                 "a study is proposed once": subject not in state.studies,
             }
         case _:
             rules = _study_rules(state, state.studies[subject], event)
     return next((rule for rule, kept in rules.items() if not kept), "")
+
+
+def _access_rules(state: State, grant: Grant, event: Event) -> dict[str, bool]:
+    by_owner = {"only a dataset's owner decides on its files": event.actor == grant.owner}
+    match event.kind, event.fields():
+        case "AccessGranted", (*_, price):
+            return by_owner | {
+                "only an open request is granted": grant.stage == "requested",
+                "a grant records its request's price": price == grant.price,
+            }
+        case "KeysReleased", (number, version, _):
+            return by_owner | {
+                "a release needs a grant that is in force": grant.status(event.time) == "granted",
+                "a release answers the grantee's last key": number == len(grant.releases)
+                and not grant.releases[-1].envelope,
+                "an erased version is not released": not state.is_retired(grant.dataset, version),
+            }
+        case "ReleaseAsked" | "ReleaseConfirmed", _:
+            return {"only its grantee uses a grant": event.actor == grant.grantee}
+    return by_owner
 
 
 def _study_rules(state: State, study: Study, event: Event) -> dict[str, bool]:

@@ -1,15 +1,20 @@
 """Verifying the audit trail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
-from eth_abi.exceptions import DecodingError
-
-from coprime.audit.rules import broken_rule
-from coprime_ledger.errors import BrokenTrail
-from coprime_ledger.events import FOUNDING_EVENTS, Event, first_head, linked
+from coprime.audit.bundle import gather
+from coprime.audit.replay import Replay
+from coprime.audit.sources import Evidence, digits
+from coprime.audit.statement import Statement
+from coprime_ledger.events import FOUNDING_EVENTS, Event
 from coprime_ledger.ledger import Ledger
 from coprime_ledger.state import State
+from coprime_ledger.terms import moment, short
+from coprime_node.disk import Location
+
+SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Check:
 class Verdict:
     events: int
     """The trail is complete up to this event."""
+    head: str
+    """The trail's hash there. Given as the next audit's fingerprint, it rules out a rewrite."""
     checks: tuple[Check, ...]
 
     @property
@@ -34,63 +41,111 @@ class Verdict:
         return "\n".join(f"{check.name}: {check.outcome}. {check.detail}" for check in self.checks)
 
 
-def verify(ledger: Ledger, fingerprint: str | None = None) -> Verdict:
-    """Check a consortium's ledger. Get its fingerprint from a source other than that ledger."""
-    consortium = ledger.consortium
+@dataclass(frozen=True)
+class Examined:
+    verdict: Verdict
+    events: list[Event]
+    state: State
+    fingerprint: str
 
+
+def verify(
+    source: Ledger | Location,
+    fingerprint: str | None = None,
+    *,
+    patient_report: Statement | Location | None = None,
+) -> Verdict:
+    """Check a ledger or a bundle. Get the consortium's fingerprint from somewhere else."""
+    found = examine(source, fingerprint)
+    if patient_report is None:
+        return found.verdict
+    if not isinstance(patient_report, Statement):
+        patient_report = Statement.load(Path(patient_report))
+    if patient_report.events > len(found.events):
+        detail = f"It was made at event {patient_report.events}, past the end of these events."
+        check = Check("patient report", "not checked", detail)
+    else:
+        fault = patient_report.fault(found.fingerprint, found.events, found.state)
+        check = _check("patient report", fault, patient_report.extent)
+    return replace(found.verdict, checks=(*found.verdict.checks, check))
+
+
+def examine(source: Ledger | Location, fingerprint: str | None) -> Examined:
     # 1. The contracts are the ones whose source ships with Coprime.
-    altered = ", ".join(ledger.altered_contracts())
-    code = _check(
-        "contracts", altered and f"Other code runs as {altered}.", "The code is Coprime's."
-    )
+    if isinstance(source, Ledger):
+        altered = ", ".join(source.altered_contracts())
+        code = _check(
+            "contracts", altered and f"Other code runs as {altered}.", "The code is Coprime's."
+        )
+    else:
+        code = Check("contracts", "not checked", "A bundle has no code. Its rules are checked.")
 
-    # 2. The logs fold into the hash that the contract holds, so none is missing or changed.
-    height = ledger.height()
-    count, tip = ledger.trail.tip(height)
-    start = first_head(consortium.chain_id, consortium.trail, consortium.writers)
-    events: list[Event] = []
-    try:
-        events.extend(linked(ledger.events(consortium.first_block, height), 0, start))
-        if len(events) < count:
-            raise BrokenTrail(f"The logs end at event {len(events)} of {count}.")
-        if (events[-1].head if events else start) != tip:
-            events.clear()
-            raise BrokenTrail("The logs tell another history than the contract's hash.")
-        broken = ""
-    except BrokenTrail as error:
-        broken = str(error)
-    trail = _check("trail", broken, f"Complete up to event {count}.")
+    # 2. The events fold into a hash that the contract holds, or that a majority has signed.
+    replay = Replay(evidence := gather(source))
+    broken, whole = evidence.broken, f"Complete up to event {len(evidence.events)}."
+    if evidence.checkpoints is not None and not broken:
+        broken = _unsigned(evidence, replay)
+        signers = replay.state.names(checkpoint.member for checkpoint in replay.valid)
+        whole = f"Complete up to event {replay.signed}, as signed by {signers}."
+        if not broken and replay.signed < len(evidence.events):
+            whole += " The events after it have too few signatures, and are not checked."
+            replay = Replay(evidence := replace(evidence, events=evidence.events[: replay.signed]))
+    events, state = evidence.events, replay.state
+    trail = _check("trail", broken, whole)
 
     # 3. This is the consortium that the auditor was told about.
     if fingerprint is None:
         identity = Check("identity", "not checked", "No fingerprint was given.")
     else:
-        founding = [event.head.hex() for event in events if event.number == FOUNDING_EVENTS]
-        same = founding == ["".join(fingerprint.lower().split()).removeprefix("0x")]
-        differs = "" if same else "The ledger has another fingerprint."
-        identity = _check("identity", differs, "The fingerprint matches.")
+        wanted, later = digits(fingerprint), events[FOUNDING_EVENTS - 1 :]
+        at = next((event.number for event in later if event.head.hex() == wanted), 0)
+        differs = "" if at else "The trail does not have that fingerprint."
+        identity = _check("identity", differs, f"The fingerprint matches, at event {at}.")
 
-    # 4. Every event kept the rules.
-    if (breach := _first_breach(ledger, events)) or not broken:
-        rules = _check("rules", breach, "Every step had its votes or approvals.")
-    else:
-        rules = Check(
-            "rules", "not checked", f"The trail cannot be trusted after event {len(events)}."
-        )
-    return Verdict(len(events), (code, trail, identity, rules))
+    # 4. Every event kept the rules, and every erasure has been carried out.
+    kept = "Every motion had its votes, every study its approvals, and every release its grant."
+    rules = _check("rules", _some(replay.breaches), kept)
+    done = f"All {len(state.erasures)} are acknowledged." if state.erasures else "There are none."
+    erasures = _check("erasures", _some(_unacknowledged(state)), done)
+    doubt = f"The trail cannot be trusted after event {replay.understood}."
+    if broken and not replay.breaches:
+        rules = Check("rules", "not checked", doubt)
+    if broken or replay.understood < len(events):
+        erasures = Check("erasures", "not checked", doubt)
+
+    shares = Check("shares", "not checked", "Only a member reaches them, with `dataset check`.")
+    checks = code, trail, identity, rules, erasures, shares
+    verdict = Verdict(len(events), events[-1].head.hex() if events else "", checks)
+    return Examined(verdict, events[: replay.understood], state, replay.fingerprint.hex())
 
 
-def _first_breach(ledger: Ledger, events: list[Event]) -> str:
-    state = State()
-    for event in events:
-        try:
-            if not (rule := broken_rule(ledger, state, event)):
-                state.apply(event)
-        except (LookupError, ValueError, DecodingError):
-            rule = "an event is well formed, and about something that exists"
-        if rule:
-            return f"Event {event.number} ({event.kind}) breaks the rule that {rule}."
+def _unsigned(evidence: Evidence, replay: Replay) -> str:
+    count = len(evidence.events)
+    for checkpoint in evidence.checkpoints or ():
+        name = replay.state.names([checkpoint.member])
+        if checkpoint.events > count:
+            return f"The events end at event {count}, but {name} signed {checkpoint.events}."
+        if checkpoint not in replay.valid:
+            return f"The events up to {checkpoint.events} are not those that {name} signed."
+    if not replay.signed:
+        return "No majority of the voters has signed any of the events."
+    if (last := max(checkpoint.events for checkpoint in replay.valid)) < count:
+        return f"Nobody has signed the events from {last + 1} on."
     return ""
+
+
+def _unacknowledged(state: State) -> list[str]:
+    return [
+        f"Erasure {short(erasure.id)} of {moment(erasure.time)[:10]} lacks an acknowledgement "
+        f"from {state.names(erasure.awaited)}."
+        for erasure in state.erasures.values()
+        if erasure.awaited
+    ]
+
+
+def _some(faults: list[str]) -> str:
+    more = [f"There are {len(faults) - SHOWN} more."] * (len(faults) > SHOWN)
+    return " ".join([*faults[:SHOWN], *more])
 
 
 def _check(name: str, failure: str, success: str) -> Check:

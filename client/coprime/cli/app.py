@@ -5,14 +5,27 @@ from typing import Annotated
 
 import typer
 
-from coprime.cli import dataset, intake, member, node, standing, study, testnet
+from coprime.cli import (
+    access,
+    audit,
+    backup,
+    dataset,
+    intake,
+    member,
+    node,
+    standing,
+    study,
+    testnet,
+)
 from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
 app = group("Hospitals archive medical images and train classifiers together, on encrypted shares.")
-for module in testnet, node, member, dataset, study:
+for module in testnet, node, member, dataset, access, study, audit:
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 study.app.add_typer(standing.app, name="standing")
+node.app.command()(backup.backup)
+node.app.command()(backup.restore)
 app.command()(intake.check)
 app.command()(intake.deid)
 

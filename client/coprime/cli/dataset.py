@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
+from coprime.cli import health, patient
 from coprime.cli.options import (
     TIMEOUT,
     Classes,
@@ -18,6 +19,7 @@ from coprime.cli.options import (
     Json,
     LabelsFile,
     Modalities,
+    NewFolder,
     OneImagePerPatient,
     Slices,
     Timeout,
@@ -106,20 +108,57 @@ def listen(
         stop.wait()
 
 
-app.command()(review)
+for command in review, patient.erase, health.check, health.repair:
+    app.command()(command)
 
 
 @app.command("list")
-def list_(home: Home, json: Json = False) -> None:
-    """List every member's datasets. Counts are rounded to tens."""
+def list_(
+    home: Home,
+    modalities: Modalities = None,
+    classes: Annotated[
+        list[str] | None, Option("--class", metavar="NAME", help="Only those that have it.")
+    ] = None,
+    min_patients: Annotated[int | None, Option(metavar="N")] = None,
+    min_images: Annotated[int | None, Option(metavar="N", help="Of those classes.")] = None,
+    json: Json = False,
+) -> None:
+    """Browse every member's datasets. Counts are rounded to tens."""
+    wanted = given(
+        modalities=modalities, classes=classes, min_patients=min_patients, min_images=min_images
+    )
     with acting(home) as member:
-        datasets = member.datasets.list()
+        datasets = member.datasets.list(**wanted)
     rows = [
-        (d.id[:12], f"{d.owner}/{d.name}", d.version, _state(d), d.patients, counted(d.classes))
+        (
+            *(d.id[:12], f"{d.owner}/{d.name}", d.version, _state(d), " ".join(d.modalities)),
+            *(d.price, d.patients, counted(d.classes)),
+        )
         for d in datasets
     ]
-    headings = ["Id", "Dataset", "Version", "State", "Patients", "Images"]
-    report(json, list(map(_facts, datasets)), table(headings, rows, "There are no datasets yet."))
+    headings = ["Id", "Dataset", "Version", "State", "Modality", "Price", "Patients", "Images"]
+    empty = "No dataset fits." if wanted else "There are no datasets yet."
+    report(json, list(map(_facts, datasets)), table(headings, rows, empty))
+
+
+@app.command()
+def describe(
+    home: Home,
+    dataset: DatasetName,
+    description: Annotated[str | None, Option(metavar="TEXT", help="Name no patient.")] = None,
+    modality: Annotated[
+        str | None, Option(metavar="CODE", help="Of the files that do not say, such as DX.")
+    ] = None,
+    price: Annotated[str | None, Option(help="For a grant, like '1500 EUR', or free.")] = None,
+    timeout: Timeout = TIMEOUT,
+    json: Json = False,
+) -> None:
+    """Change what the catalogue tells every member about your dataset."""
+    with acting(home, timeout) as member:
+        found = member.datasets.describe(
+            dataset, description=description, modality=modality, price=price
+        )
+    report(json, _facts(found), _card(found))
 
 
 @app.command()
@@ -128,10 +167,7 @@ def show(home: Home, dataset: DatasetName, json: Json = False) -> None:
     with acting(home) as member:
         found = member.datasets.show(dataset)
         details = member.datasets.details(found) if found.owner == member.name else None
-    lines = [
-        f"{found.owner}/{found.name}, version {found.version}: {_state(found)}",
-        f"Id: {found.id}",
-    ]
+    lines = _card(found)
     if details:
         lines += [
             f"Patients: {details.patients:,}, of whom {details.held_out_patients:,} are held out.",
@@ -145,6 +181,7 @@ def show(home: Home, dataset: DatasetName, json: Json = False) -> None:
         lines += [
             f"Patients: about {found.patients:,}.",
             f"Images: about {counted(found.classes)}.",
+            f"Files that could be granted: about {found.grantable:,}.",
         ]
     report(json, _facts(found) | (vars(details) if details else {}), [*lines, _storage(found)])
 
@@ -178,7 +215,7 @@ def seal(
 def get(
     home: Home,
     dataset: DatasetName,
-    out: Annotated[Path, Argument(help="A new or empty folder.")],
+    out: NewFolder,
     json: Json = False,
 ) -> None:
     """Write a dataset's de-identified files and labels.csv back from the archive."""
@@ -189,12 +226,12 @@ def get(
 
 @app.command()
 def withdraw(home: Home, dataset: DatasetName, json: Json = False) -> None:
-    """Take a dataset out of all studies for good. Its archive stays."""
+    """Take a dataset out of all studies and grants for good. Its archive stays."""
     with acting(home) as member:
         gone = member.datasets.withdraw(dataset)
     lines = [
-        f"{gone.name} is withdrawn. Its open studies and standing approvals are cancelled, and its "
-        "custodians delete their keys.",
+        f"{gone.name} is withdrawn. Its open studies, standing approvals and grants are cancelled, "
+        "and its custodians delete their keys.",
         "Models that were already released are out of reach. `dataset get` still works.",
     ]
     report(json, _facts(gone), lines)
@@ -202,6 +239,16 @@ def withdraw(home: Home, dataset: DatasetName, json: Json = False) -> None:
 
 def _facts(dataset: "Dataset") -> dict[str, object]:
     return {"dataset": dataset.id, **vars(dataset)}
+
+
+def _card(dataset: "Dataset") -> list[str]:
+    return [
+        f"{dataset.owner}/{dataset.name}, version {dataset.version}: {_state(dataset)}",
+        *filter(None, [dataset.description]),
+        f"Id: {dataset.id}",
+        f"Modality: {', '.join(dataset.modalities) or 'not given'}. Price: {dataset.price}. "
+        f"Size: about {dataset.megabytes:,} MB.",
+    ]
 
 
 def _state(dataset: "Dataset") -> str:
@@ -214,6 +261,7 @@ def _report_added(json: bool, added: "Added") -> None:
         *(f"Left out: {problem}" for problem in added.problems),
         f"Dataset {dataset.name} ({dataset.id[:12]}), version {dataset.version}, has "
         f"{added.images:,} images of {added.patients:,} patients. {added.new:,} are new.",
+        *[f"{added.erased:,} images of erased patients were left out."] * bool(added.erased),
         *[f"{added.held:,} are held: see `coprime dataset review`."] * bool(added.held),
         *[f"{added.unlabelled:,} await labels: see `coprime dataset label`."]
         * bool(added.unlabelled),

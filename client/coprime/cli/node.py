@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from coprime.cli.options import Home, Json, KeepPrivate, given, group
+from coprime.cli.options import Address, Home, Json, KeepPrivate, KeyFile, Rpc, given, group
 from coprime.cli.output import acting, report, reporting, table
 
 app = group("Make, run and check a member's node.")
@@ -21,21 +21,17 @@ def init(
     ] = None,
     role: Annotated[str, Option(help="hospital, trustee or researcher.")] = "hospital",
     found: Annotated[bool, Option("--found", help="Found a consortium, and host its hub.")] = False,
-    rpc: Annotated[str | None, Option(metavar="URL", help="The chain's endpoint.")] = None,
+    rpc: Rpc = None,
     hub: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the Flower hub is.")] = None,
     confirmations: Annotated[
         int | None,
         Option(min=0, metavar="N", help="With --found: blocks to wait. The default is 2."),
     ] = None,
-    address: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Where others reach this member's Kubo.")
-    ] = None,
+    address: Address = None,
     budget: Annotated[
         float | None, Option(metavar="EPSILON", help="Each patient's lifetime ε. The default is 8.")
     ] = None,
-    key_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Where to keep the key that encrypts the others.")
-    ] = None,
+    key_file: KeyFile = None,
     monitor_port: Annotated[
         int | None, Option(metavar="PORT", help="For /healthz and /metrics. The default is 9470.")
     ] = None,
@@ -75,7 +71,8 @@ def init(
     lines = [
         f"{name} has its home in {member.home}.",
         f"The consortium's fingerprint is {member.fingerprint}.",
-        f"Back up {member.key_file}, apart from the home. The home cannot be opened without it.",
+        f"The home cannot be opened without {member.key_file}.",
+        f"Start a key backup: coprime node backup FILE --recovery-key FILE --home {home}",
         step,
         f"Start the daemon: coprime node run --home {home}",
     ]

@@ -17,6 +17,17 @@ TIMEOUT = 600.0
 DatasetName = Annotated[str, Argument(metavar="DATASET", help="An id, a name, or owner/name.")]
 StudyId = Annotated[str, Argument(metavar="STUDY", help="Its id, or eight digits or more of it.")]
 
+NewFolder = Annotated[Path, Argument(help="A new or empty folder.")]
+PURPOSES = "research, quality-improvement, public-health or commercial."
+
+Rpc = Annotated[str | None, Option(metavar="URL", help="The chain's endpoint.")]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Where others reach this member's Kubo.")
+]
+KeyFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Where to keep the key that encrypts the others.")
+]
+
 Images = Annotated[Path, Argument(metavar="DIR", help="A folder of images.")]
 LabelsFile = Annotated[
     Path | None, Option(metavar="FILE", help="The default is labels.csv or labels.xlsx in DIR.")

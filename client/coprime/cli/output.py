@@ -81,4 +81,6 @@ def counted(counts: Mapping[str, int]) -> str:
 
 
 def _encodable(value: Any) -> object:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
     return vars(value) if dataclasses.is_dataclass(value) else str(value)

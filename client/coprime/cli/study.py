@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from coprime.cli import briefing
 from coprime.cli.options import (
+    PURPOSES,
     TIMEOUT,
     Classes,
     ClassMap,
@@ -50,10 +51,7 @@ def propose(
     custodians: Custodians = None,
     privacy: Annotated[str | None, Option(help="private (the default) or exact.")] = None,
     epsilon: Annotated[float | None, Option(help="The default is 4.")] = None,
-    purpose: Annotated[
-        str | None,
-        Option(help="research (the default), quality-improvement, public-health or commercial."),
-    ] = None,
+    purpose: Annotated[str | None, Option(help=f"{PURPOSES} The default is research.")] = None,
     wait_hours: Annotated[
         float | None, Option(help="How long to wait for a missing custodian. The default is 24.")
     ] = None,

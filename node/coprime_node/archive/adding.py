@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from coprime_ledger.errors import BadInput
+from coprime_ledger.errors import BadInput, Refused
 from coprime_node.archive import inbox
 from coprime_node.archive.draft import drafting, require_classes
 from coprime_node.archive.manifest import Entry
-from coprime_node.archive.patients import enrol, pseudonyms
+from coprime_node.archive.patients import enrol, erased_among, pseudonyms
 from coprime_node.intake.batch import cleaned_sources
 from coprime_node.intake.folder import (
     Folder,
@@ -29,6 +29,7 @@ class Added:
     number: int
     new: int
     problems: tuple[Problem, ...]
+    erased: int = 0
 
 
 def add(node: Node, folder: Folder, name: str | None, progress: Progress) -> Added:
@@ -37,6 +38,7 @@ def add(node: Node, folder: Folder, name: str | None, progress: Progress) -> Add
     require_classes(set(folder.classes))
     with drafting(node, name, folder.root) as draft:
         names, problems = pseudonyms(node), list(folder.problems)
+        folder, erased = _without_erased(node, folder)
         ids = {names.patient(id_): id_ for id_ in folder.patients}
         enrolled = enrol(node, {alias: folder.patients[id_] for alias, id_ in ids.items()}, ids)
         patients = {id_: enrolled[alias] for alias, id_ in ids.items()}
@@ -47,9 +49,11 @@ def add(node: Node, folder: Folder, name: str | None, progress: Progress) -> Add
                 keys = tuple(map(names.label_key, source.keys))
                 draft.put(patients[source.patient], cleaned, source.label, keys)
             progress(1)
+        if erased and not (draft.entries or problems):
+            raise Refused("Every image is of a patient who has been erased.")
         if not draft.entries:
             raise BadInput(f"No image could be read. {problems[0] if problems else ''}")
-        return Added(draft.dataset, draft.commit(), draft.new, tuple(problems))
+        return Added(draft.dataset, draft.commit(), draft.new, tuple(problems), erased)
 
 
 def label(node: Node, name: str, path: Path | None, progress: Progress) -> Added:
@@ -92,6 +96,14 @@ def label(node: Node, name: str, path: Path | None, progress: Progress) -> Added
     return Added(draft.dataset, number, draft.new, (*(table.problems if table else ()), *unused))
 
 
+def describe(node: Node, name: str, description: str | None, modality: str | None) -> Added:
+    """Change what the catalogue says of a dataset."""
+    with drafting(node, name) as draft:
+        draft.description = draft.description if description is None else description
+        draft.modality = draft.modality if modality is None else modality
+        return Added(draft.dataset, draft.commit(), 0, ())
+
+
 def require_images(folder: Folder) -> None:
     if not folder.sources:
         filtered = (
@@ -99,6 +111,20 @@ def require_images(folder: Folder) -> None:
         )
         hint = str(folder.problems[0]) if folder.problems else filtered
         raise BadInput(f"{folder.root} has no usable image.", hint=hint)
+
+
+def _without_erased(node: Node, folder: Folder) -> tuple[Folder, int]:
+    """A patient is known by the labels' number for them, and by the one in their headers."""
+    ids = {
+        (source.patient, value)
+        for source in folder.sources
+        for kind, value in (("patient", source.patient), *source.keys)
+        if kind == "patient"
+    }
+    gone = erased_among(node, {value for _, value in ids})
+    erased = {patient for patient, value in ids if value in gone}
+    kept = folder.select({p: split for p, split in folder.patients.items() if p not in erased})
+    return kept, len(folder.sources) - len(kept.sources)
 
 
 def _comparable(row: Row) -> tuple[str, str]:

@@ -8,13 +8,14 @@ from itertools import count
 from pathlib import Path
 
 from coprime_ledger.errors import BadInput, Refused
-from coprime_ledger.state import Dataset
+from coprime_ledger.subjects import Dataset
 from coprime_ledger.terms import Address, Role, Version, owned_id
 from coprime_ml.spec import MAX_CLASSES
 from coprime_node.archive import holding, manifest
+from coprime_node.archive.durability import ranked
 from coprime_node.archive.files import encrypt_file, patient_key, restore
 from coprime_node.archive.manifest import MAX_FILES, MAX_NAME, CatalogueCard, Entry, Manifest
-from coprime_node.archive.patients import Patient
+from coprime_node.archive.patients import Patient, bar, barred
 from coprime_node.archive.segments import Extent, SegmentWriter
 from coprime_node.crypto.tags import Tag
 from coprime_node.database import transaction
@@ -32,17 +33,22 @@ class Draft:
     def __init__(self, node: Node, dataset: bytes, name: str, staged: Staging) -> None:
         self.node, self.dataset, self._name, self._staged = node, dataset, name, staged
         self.previous = previous = holding.latest_version(node, dataset)
-        self.before = manifest.read_manifest(node, previous) if previous else Manifest(entries=())
+        self._stored = (
+            manifest.stored_manifest(node, previous) if previous else Manifest(entries=())
+        )
+        self.before = manifest.readable(node, self._stored)
+        self.description, self.modality = self.before.description, self.before.modality
+        bar(node, self.before.barred)
         self.entries = {entry.source: entry for entry in self.before.entries}
         self.reviews, self.new = list(self.before.reviews), 0
         self._dropped = {file for r in self.reviews if r.action == "drop" for file in r.sources}
         self._copies: Counter[tuple[str, bytes]] = Counter()
 
         self._threshold, self._holders = _coding(node, dataset, previous)
+        self._reader = None
         if previous and previous.version.holders == self._holders:
-            self._writer = SegmentWriter(
-                staged.put, self._threshold, manifest.read_shares(node, previous)
-            )
+            self._reader = manifest.segment_reader(node, previous)
+            self._writer = SegmentWriter(staged.put, self._threshold, self._reader.shares)
             return
         self._writer = SegmentWriter(staged.put, self._threshold, [[]] * len(self._holders))
         for entry, data in restore(node, previous, self.before.entries) if previous else ():
@@ -77,6 +83,7 @@ class Draft:
                 device=cleaned.device,
                 cleared=cleaned.flagged and not cleaned.hold,
                 frames=cleaned.frames,
+                modality=cleaned.modality,
             )
 
     def write(self, patient: str, file: bytes, data: bytes) -> Extent:
@@ -85,25 +92,38 @@ class Draft:
 
     def commit(self) -> int:
         """Hand the version to the daemon, unless nothing has changed. Returns its number."""
-        node, previous = self.node, self.previous
-        after = Manifest(entries=tuple(self.entries.values()), reviews=tuple(self.reviews))
-        if previous and (after, self._holders) == (self.before, previous.version.holders):
+        node, previous, staged = self.node, self.previous, self._staged
+        after = Manifest(
+            entries=tuple(self.entries.values()),
+            reviews=tuple(self.reviews),
+            description=self.description,
+            modality=self.modality,
+            barred=self.before.barred,
+        )
+        current = previous and not node.state.is_retired(previous.id, previous.number)
+        if previous and current and self._reader and after == self._stored:
             return previous.number
         if len(after.entries) > MAX_FILES:
             raise BadInput(f"A dataset holds at most {MAX_FILES:,} files.", hint="Start another.")
         require_classes({entry.label for entry in after.entries})
         self._writer.close()
+        if self._reader:
+            # A version never has the ciphertext of a file that it does not list.
+            live = {entry.extent for entry in after.entries}
+            dead = {entry.extent for entry in self._stored.entries} - live
+            self._writer.overwrite(self._reader, dead, live)
         number = previous.number + 1 if previous else 1
+        after = after.model_copy(update={"barred": tuple(sorted(barred(node)))})
         version = Version(
-            node.documents.put(CatalogueCard.of(self._name, after.entries)),
-            manifest.write_manifest(node, self.dataset, number, after),
+            staged.put_blob(node.documents.encrypt(CatalogueCard.of(self._name, after))),
+            staged.put_blob(manifest.encrypt_manifest(node, self.dataset, number, after)),
             self._threshold,
             self._holders,
-            tuple(node.store.put_blob(b"".join(held)) for held in self._writer.shares),
+            tuple(staged.put_blob(b"".join(held)) for held in self._writer.shares),
         )
         with transaction(node.database):
-            holding.stage(node, self.dataset, number, version)
-            self._staged.keep()
+            holding.stage(node, made := Dataset(self.dataset, number, node.me, version))
+            staged.keep(holding.staged_key(made))
         return number
 
 
@@ -112,6 +132,15 @@ def drafting(node: Node, name: str | None, root: Path | None = None) -> Iterator
     with staging(node, "add") as staged:
         node.require_active(Role.HOSPITAL)
         yield Draft(node, *named(node, name, root), staged)
+
+
+def redraft(node: Node, dataset: bytes) -> None:
+    """Make the next version of a dataset, withdrawn or not, from the files that it still has."""
+    with staging(node, "add") as staged:
+        node.require_active(Role.HOSPITAL)
+        query = "SELECT name FROM datasets WHERE id = ?"
+        (name,) = node.database.execute(query, [dataset]).fetchone()
+        Draft(node, dataset, name, staged).commit()
 
 
 def require_classes(labels: set[str]) -> None:
@@ -153,7 +182,7 @@ def _coding(
     voters = node.state.voters
     if previous and set(previous.version.holders) <= set(voters):
         return previous.version.threshold, previous.version.holders
-    voters.sort(key=lambda voter: (voter != node.me, Tag.HOLDER_RANK.hash(dataset, voter)))
+    voters = sorted(ranked(voters, dataset), key=lambda voter: voter != node.me)
     for threshold, holders in CODINGS:
         if len(voters) >= holders:
             return threshold, tuple(voters[:holders])

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from coprime_ledger.errors import BadInput
 from coprime_node.archive.files import patient_key
+from coprime_node.archive.patients import erased_among
 from coprime_node.crypto import cipher
 from coprime_node.crypto.tags import Tag
 from coprime_node.database import transaction
@@ -24,19 +26,23 @@ class Arrival(Record):
     """All but its data."""
 
 
-def receive(node: Node, dataset: bytes, cleaned: Cleaned, keys: tuple[bytes, ...]) -> None:
+def receive(
+    node: Node, dataset: bytes, patient: str, cleaned: Cleaned, keys: tuple[bytes, ...]
+) -> None:
     """The file and its key are on the disk when this returns. Sending it twice stores it once."""
-    key = node.vault.ensure(("patient", cleaned.patient))
-    file = Tag.INBOX.derive(key, dataset, cleaned.identity)
-    about = replace(cleaned, data=b"")
-    arrival = Arrival(file=file, patient=cleaned.patient, keys=keys, about=about)
-    ciphertext = cipher.encrypt(Tag.INBOX.derive(key, file), cleaned.data, Tag.INBOX.context(file))
     with node.home.lock("inbox"):
+        if erased_among(node, [patient]):
+            raise BadInput("Its patient has been erased.")
+        key = node.vault.ensure(("patient", cleaned.patient))
+        file = Tag.INBOX.derive(key, dataset, cleaned.identity)
+        about, context = replace(cleaned, data=b""), Tag.INBOX.context(file)
+        arrival = Arrival(file=file, patient=cleaned.patient, keys=keys, about=about)
+        ciphertext = cipher.encrypt(Tag.INBOX.derive(key, file), cleaned.data, context)
         _path(node, arrival).parent.mkdir(mode=0o700, exist_ok=True)
         write_atomically(_path(node, arrival), ciphertext)
         with transaction(node.database):
-            row = file, dataset, arrival.to_bytes()
-            node.database.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?)", row)
+            row = file, dataset, arrival.patient, arrival.to_bytes()
+            node.database.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)", row)
 
 
 def listing(node: Node, name: str) -> list[Arrival]:
@@ -44,6 +50,11 @@ def listing(node: Node, name: str) -> list[Arrival]:
     query = "SELECT record FROM inbox JOIN datasets ON id = dataset WHERE name = ?"
     rows = node.database.execute(query, [name]).fetchall()
     return [Arrival.from_bytes(record, "An inbox record") for (record,) in rows]
+
+
+def count_of(node: Node, patient: str) -> int:
+    query = "SELECT COUNT(*) FROM inbox WHERE patient = ?"
+    return int(node.database.execute(query, [patient]).fetchone()[0])
 
 
 def waiting(node: Node) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """A hospital's patients: for each a pseudonym, a key, and a split that never changes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from coprime_ledger.errors import Refused
@@ -22,6 +22,30 @@ class Patient:
 
 def pseudonyms(node: Node) -> Pseudonyms:
     return Pseudonyms(node.vault.ensure(("pseudonyms",)), node.home.settings.keep_private)
+
+
+def is_enrolled(node: Node, pseudonym: str) -> bool:
+    return ("patient", pseudonym) in node.vault
+
+
+def bar(node: Node, names: Iterable[str]) -> None:
+    with transaction(node.database):
+        node.database.executemany("INSERT OR IGNORE INTO barred VALUES (?)", zip(names))
+
+
+def barred(node: Node) -> set[str]:
+    return {pseudonym for (pseudonym,) in node.database.execute("SELECT * FROM barred")}
+
+
+def erased_among(node: Node, ids: Iterable[str]) -> set[str]:
+    """Of a hospital's own numbers, those of erased patients, in whatever letter case."""
+    names, gone = pseudonyms(node), barred(node)
+    return {
+        id_
+        for id_ in (ids if gone else ())
+        if not gone.isdisjoint(map(names.patient, {id_, id_.casefold()}))
+        and not is_enrolled(node, names.patient(id_))
+    }
 
 
 def enrol(

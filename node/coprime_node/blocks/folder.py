@@ -23,10 +23,18 @@ class FolderStore(BlockStore):
         self.folder.mkdir(mode=0o700, exist_ok=True)
         write_atomically(self.folder / cid_text(cid), block)
 
+    def _local(self, cid: Cid) -> bytes | None:
+        return _read(self.folder, cid)
+
     def _copies(self, cid: Cid) -> Iterator[bytes]:
         for folder in dict.fromkeys([self.folder, *self._swarm()]):
-            try:
-                with (folder / cid_text(cid)).open("rb") as file:
-                    yield file.read(MAX_BLOCK + 1)
-            except OSError:
-                continue
+            if (block := _read(folder, cid)) is not None:
+                yield block
+
+
+def _read(folder: Path, cid: Cid) -> bytes | None:
+    try:
+        with (folder / cid_text(cid)).open("rb") as file:
+            return file.read(MAX_BLOCK + 1)
+    except OSError:
+        return None

@@ -77,8 +77,11 @@ class KuboStore(BlockStore):
         if stored[0]["Key"] != cid_text(cid):
             raise Unavailable(f"Kubo stored block {cid_text(cid)} under another CID.")
 
+    def _local(self, cid: Cid) -> bytes | None:
+        return self._read(cid, offline="true")
+
     def _copies(self, cid: Cid) -> Iterator[bytes]:
-        if (local := self._read(cid, offline="true")) is not None:
+        if (local := self._local(cid)) is not None:
             yield local
         # Kubo serves a damaged block unchecked, and asks no peer while it has one.
         held = local is not None and self.has(cid)

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from coprime_ledger.errors import BadInput, Unavailable
 from coprime_node.parallel import in_threads
@@ -54,6 +54,10 @@ class BlockStore(ABC):
     def _write(self, cid: Cid, block: bytes) -> None: ...
 
     @abstractmethod
+    def _local(self, cid: Cid) -> bytes | None:
+        """Whatever this member has under the CID."""
+
+    @abstractmethod
     def _copies(self, cid: Cid) -> Iterator[bytes]:
         """Yield whatever is stored under this CID, nearest first."""
 
@@ -70,6 +74,11 @@ class BlockStore(ABC):
                 return block
         raise missing(cid)
 
+    def damaged(self, cids: Sequence[Cid]) -> list[Cid]:
+        """Those of which this member has no intact copy."""
+        copies = zip(cids, in_threads(self._local, cids, BLOCKS_IN_FLIGHT), strict=True)
+        return [cid for cid, block in copies if block is None or cid_of(block) != cid]
+
     def pin(self, cids: Iterable[Cid]) -> None:
         """Hold these blocks."""
         for _ in in_threads(self._pin, cids, BLOCKS_IN_FLIGHT):
@@ -79,20 +88,19 @@ class BlockStore(ABC):
         if not self.has(cid):
             self._write(cid, self.get(cid))
 
-    def put_blob(self, data: bytes) -> Cid:
+    def put_blob(self, data: bytes, before: Callable[[Cid], object] = bool) -> Cid:
         if len(data) < MAX_BLOCK:
-            return self.put(INLINE + data)
+            return self.put(INLINE + data, before)
         pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
-        return self.put(LISTED + b"".join(map(self.put, pieces)))
+        return self.put(LISTED + b"".join(self.put(piece, before) for piece in pieces), before)
 
     def get_blob(self, root: Cid, limit: int) -> bytes:
         inline, pieces = self._open_blob(root, limit)
-        return inline + b"".join(map(self.get, pieces))
+        return inline + b"".join(in_threads(self.get, pieces, BLOCKS_IN_FLIGHT) if pieces else ())
 
-    def pin_blob(self, root: Cid, limit: int) -> None:
-        # The root goes last, so that having it means having the whole.
-        self.pin(self._open_blob(root, limit)[1])
-        self.pin([root])
+    def pieces(self, root: Cid, limit: int) -> list[Cid]:
+        """The blocks of a blob, apart from its root."""
+        return self._open_blob(root, limit)[1]
 
     def _open_blob(self, root: Cid, limit: int) -> tuple[bytes, list[Cid]]:
         block = self.get(root)

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from coprime_ledger.errors import BadInput
-from coprime_ledger.state import Offer
+from coprime_ledger.subjects import Offer
 from coprime_node.crypto.tags import KEY_BYTES, Tag
 
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)

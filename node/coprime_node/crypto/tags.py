@@ -36,6 +36,16 @@ class Tag(StrEnum):
     REPLY = "coprime/reply/1"
     MODEL = "coprime/model/1"
     SIGNOFF = "coprime/signoff/1"
+    MANIFEST_RATCHET = "coprime/manifest-ratchet/1"
+    COHORT_SALT = "coprime/cohort-salt/1"
+    COHORT_LEAF = "coprime/cohort-leaf/1"
+    COHORT_NODE = "coprime/cohort-node/1"
+    LOT = "coprime/lot/1"
+    RELEASE = "coprime/release/1"
+    ERASURE = "coprime/erasure/1"
+    BACKUP = "coprime/backup/1"
+    CHECKPOINT = "coprime/checkpoint/1"
+    PATIENT_REPORT = "coprime/patient-report/1"
     HUB_CALL = "coprime/hub-call/1"
 
     def context(self, *parts: Part) -> bytes:

@@ -6,7 +6,6 @@ The hub holds no member's keys and is not trusted. It follows the ledger to know
 
 import logging
 import os
-import sqlite3
 import sys
 import time
 from collections.abc import Iterable
@@ -62,9 +61,7 @@ def write_folder(
 
 class Hub:
     def __init__(self, settings: HubSettings, superlink: SuperLink) -> None:
-        database = sqlite3.connect(":memory:")
-        database.executescript(index.SCHEMA)
-        self._index = index.Index(Ledger(endpoint(settings.rpc), settings.ledger), database)
+        self._index = index.in_memory(Ledger(endpoint(settings.rpc), settings.ledger))
         self._fingerprint, self._superlink = settings.ledger.fingerprint, superlink
         self._nodes: dict[Address, tuple[int, bool]] = {}
         self._worker = ThreadPoolExecutor(ROUNDS_AT_ONCE)

@@ -10,6 +10,8 @@ MAX_PIXELS = 80_000_000
 MAX_FRAMES = 100_000
 MAX_DECODED_BYTES = 8 << 30
 
+MODALITY = "[A-Z][A-Z0-9_]{1,15}"
+
 # A face cannot be rendered from fewer.
 VOLUME_SLICES = 8
 UNKNOWN_VOLUME = "a volume that may be of a head"
@@ -31,6 +33,7 @@ class Cleaned:
     """Whether its format can say that it has burned-in text. Only DICOM can."""
     frames: int = 1
     """Of a file that is not an image, none."""
+    modality: str = ""
     identity: bytes = b""
     """A keyed hash of what arrived. Unlike `data`, it outlasts a change to what is removed."""
 

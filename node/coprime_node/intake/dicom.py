@@ -1,10 +1,11 @@
 """Cleaning one DICOM file, within the limits."""
 
 import hashlib
+import re
 
 from coprime_ledger.errors import BadInput
 from coprime_node.intake import elements
-from coprime_node.intake.cleaned import Cleaned, Key, require_size
+from coprime_node.intake.cleaned import MODALITY, Cleaned, Key, require_size
 from coprime_node.intake.dicom_profile import apply_profile
 from coprime_node.intake.elements import Elements
 from coprime_node.intake.holds import hold_for
@@ -42,7 +43,9 @@ def clean(data: bytes, patient: str | None, pseudonyms: Pseudonyms) -> Cleaned:
         dataset.set(SOP_INSTANCE_UID, b"UI", hashlib.sha256(data).hexdigest().encode())
     whose = map(dataset.text, ("PatientID", "StudyInstanceUID", "SOPInstanceUID"))
     pseudonym = apply_profile(dataset, patient or next(filter(None, whose)), pseudonyms)
-    return Cleaned(file.to_bytes(), hold, device, pseudonym, flagged=True, frames=frames)
+    # Every member sees it, so it is read once the patient's name has been taken out of all text.
+    code = re.fullmatch(MODALITY, dataset.text("Modality").upper())
+    return Cleaned(file.to_bytes(), hold, device, pseudonym, True, frames, code[0] if code else "")
 
 
 def essence(data: bytes) -> list[bytes]:

@@ -1,6 +1,5 @@
 """A labels file, as spreadsheets save it: which class, patient and split each image has."""
 
-import re
 import unicodedata
 from dataclasses import dataclass
 from itertools import islice
@@ -11,9 +10,9 @@ from coprime_ledger.errors import BadInput
 from coprime_ml.spec import MAX_CLASS_NAME
 from coprime_node.intake.cleaned import Key
 from coprime_node.intake.sheets import readings
+from coprime_node.spreadsheet import FORMULA
 
 MAX_ROWS_ABOVE_HEADER = 20
-FORMULA = re.compile(r"'*[=+@-]")
 
 Split = Literal["train", "test"]
 SPLITS: dict[str, Split | None] = {
@@ -75,11 +74,6 @@ def require_label(label: str) -> str:
     if not 0 < len(label) <= MAX_CLASS_NAME or not label.isprintable():
         raise BadInput(f"It needs a label of 1 to {MAX_CLASS_NAME} printable characters.")
     return label
-
-
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula. Reading a label undoes this."""
-    return f"'{cell}" if FORMULA.match(cell) else cell
 
 
 def read_labels(path: Path) -> Labels:

@@ -83,7 +83,7 @@ def listening(
                     images.admit(data, patient, names),
                     tuple(map(names.label_key, header.keys)),
                 )
-                keeper.submit(inbox.receive, node, dataset, cleaned, keys).result()
+                keeper.submit(inbox.receive, node, dataset, patient, cleaned, keys).result()
             except BadInput as error:
                 # What a decoder says after the colon can quote the file.
                 log.warning("A pushed file was refused. %s", error.message.partition(":")[0])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coprime_ledger.errors import CoprimeError, Refused, Unavailable
 from coprime_ledger.terms import short
+from coprime_node import backup
 from coprime_node.archive import inbox
 from coprime_node.daemon import FAULTS, problems
 from coprime_node.node import Node
@@ -52,6 +53,13 @@ def decisions(node: Node) -> Iterator[str]:
     for study in node.state.studies.values():
         if study.status == "open" and node.me in study.unapproved:
             yield f"A study awaits your decision: coprime study show {short(study.id)}"
+    for grant in node.state.grants.values():
+        if grant.stage == "requested" and grant.owner == node.me:
+            yield f"A request for files awaits your decision: coprime access show {short(grant.id)}"
+    if node.database.execute("SELECT 1 FROM patients").fetchone() and not backup.destination(node):
+        yield "The archive's keys have no backup: coprime node backup FILE --recovery-key FILE"
+    if lost := node.marks.get("lost files", 0):
+        yield f"The restored backup had no keys for {lost:,} newer files: add their folders again."
     for number, motion in node.state.motions.items():
         if motion.is_open(time.time()) and node.me in set(node.state.voters) - motion.votes:
             action = motion.action.name.lower()

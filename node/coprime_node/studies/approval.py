@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from functools import partial
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import Dataset, Study
+from coprime_ledger.subjects import Dataset, Study
 from coprime_ledger.terms import Role, short
 from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
 from coprime_node.parallel import Progress
+from coprime_node.signoff import Signoff
 from coprime_node.studies import budget, sealing
 from coprime_node.studies.examples import Selection
 from coprime_node.studies.plan import require_open
-from coprime_node.studies.signoff import Signoff
 
 
 def approve(
@@ -47,7 +47,7 @@ def approve(
     with transaction(node.database):
         if not _is_approved(node, study):
             budget.charge(node, study_id, study.terms.rho, patients)
-            signoff.store(node, study_id)
+            signoff.store(node, study_id, patients)
             node.database.executemany("INSERT INTO approvals VALUES (?, ?, ?)", seals)
 
 

@@ -4,17 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import Dataset
+from coprime_ledger.subjects import Dataset
 from coprime_ledger.terms import short
 from coprime_ml.privacy import epsilon_of, rho_of
 from coprime_node.archive.holding import latest_version
-from coprime_node.archive.manifest import Entry, read_manifest
+from coprime_node.archive.manifest import Entry, has_manifest_key, read_manifest, stored_manifest
 from coprime_node.crypto.tags import Part, Tag
+from coprime_node.database import transaction
 from coprime_node.node import Node
 from coprime_node.studies.examples import Selection
 from coprime_node.studies.sealing import no_cohort
 
 MIN_EXACT_PATIENTS = 10
+
+ANYONE, UNKNOWN = "*", b""
+"""The patient and the contribution of a release that this home has no record of."""
 
 Contributions = Mapping[str, bytes]
 """For each patient of a cohort, a hash of the images and labels that they put in."""
@@ -47,15 +51,44 @@ def cohort_of(node: Node, datasets: Iterable[Dataset], selection: Selection) -> 
 
 def spent(node: Node) -> dict[str, int]:
     """The ρ that each patient has been charged, over all datasets and versions."""
-    return dict(node.database.execute("SELECT patient, SUM(rho) FROM releases GROUP BY patient"))
+    own = dict(node.database.execute("SELECT patient, SUM(rho) FROM releases GROUP BY patient"))
+    if not (everyone := own.pop(ANYONE, 0)):
+        return own
+    return {patient: own.get(patient, 0) + everyone for patient in _enrolled(node) | own.keys()}
 
 
 def released_exactly(node: Node) -> set[str]:
-    return {row[0] for row in node.database.execute("SELECT patient FROM releases WHERE rho = 0")}
+    found = {row[0] for row in node.database.execute("SELECT patient FROM releases WHERE rho = 0")}
+    return _enrolled(node) if ANYONE in found else found
+
+
+def count_unrecorded(node: Node) -> int:
+    """Charge every patient for the approvals that the ledger has and this home has lost."""
+    recorded = {row[0] for row in node.database.execute("SELECT DISTINCT study FROM releases")}
+    costs = {id_: rho for id_, (rho, _) in _approvals(node).items() if id_ not in recorded}
+    rows = [(id_, ANYONE, UNKNOWN, rho) for id_, rho in costs.items()]
+    if rows:
+        with transaction(node.database):
+            node.database.executemany("INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?)", rows)
+    return len(rows)
+
+
+def apportion_unrecorded(node: Node) -> None:
+    """Narrow those charges to the training patients of their datasets, where that is known."""
+    query, approvals = "SELECT study FROM releases WHERE patient = ?", _approvals(node)
+    for (id_,) in node.database.execute(query, [ANYONE]).fetchall():
+        rho, datasets = approvals[id_]
+        if all(has_manifest_key(node, dataset) for dataset in datasets):
+            entries = (e for d in datasets for e in stored_manifest(node, d).entries)
+            rows = {(id_, e.patient, UNKNOWN, rho) for e in entries if e.split == "train"}
+            with transaction(node.database):
+                node.database.execute("DELETE FROM releases WHERE study = ?", [id_])
+                node.database.executemany("INSERT INTO releases VALUES (?, ?, ?, ?)", rows)
 
 
 def require_allowed(node: Node, rho: int, cohort: Contributions) -> None:
     """A `rho` of 0 stands for an exact release."""
+    count_unrecorded(node)
     if not rho:
         _require_distinct_cohort(node, cohort)
         return
@@ -76,6 +109,26 @@ def charge(node: Node, subject: bytes, rho: int, cohort: Contributions) -> None:
     require_allowed(node, rho, cohort)
     rows = [(subject, patient, digest, rho) for patient, digest in cohort.items()]
     node.database.executemany("INSERT INTO releases VALUES (?, ?, ?, ?)", rows)
+
+
+def _enrolled(node: Node) -> set[str]:
+    return {row[0] for row in node.database.execute("SELECT pseudonym FROM patients")}
+
+
+def _approvals(node: Node) -> dict[bytes, tuple[int, list[Dataset]]]:
+    """The cost and the datasets of each approval of this hospital's that is on the ledger."""
+    state, found = node.state, {}
+    standings = [standing for standing in state.standings.values() if standing.owner == node.me]
+    for standing in standings:
+        seals = (state.seals[seal] for seal in standing.allowance.seals)
+        datasets = [state.dataset(seal.dataset, seal.number) for seal in seals]
+        found[standing.id] = standing.allowance.reserve, datasets
+    covered = {study for standing in standings for study in standing.studies}
+    for id_, study in state.studies.items():
+        if node.me in study.approvals and id_ not in covered:
+            versions = map(state.dataset, study.terms.datasets, study.terms.versions)
+            found[id_] = study.terms.rho, [d for d in versions if d.owner == node.me]
+    return found
 
 
 def _require_current(node: Node, dataset: Dataset, cohort: Iterable[Entry]) -> None:
@@ -104,6 +157,13 @@ def _require_distinct_cohort(node: Node, cohort: Contributions) -> None:
     for study, patient, digest in node.database.execute(query):
         earlier[study].add((patient, digest))
     for study, released in earlier.items():
+        unknown = {patient for patient, digest in released if digest == UNKNOWN}
+        if not unknown.isdisjoint([ANYONE, *cohort]):
+            raise Refused(
+                f"{node.name} lost its record of exact study {short(study)}, so it cannot tell "
+                "whom the two results together would reveal.",
+                hint=hint,
+            )
         differing = len({patient for patient, _ in released ^ set(cohort.items())})
         if 0 < differing < MIN_EXACT_PATIENTS:
             raise Refused(

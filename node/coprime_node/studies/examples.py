@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from coprime_ledger.errors import BadInput, Unavailable
-from coprime_ledger.state import Dataset
+from coprime_ledger.subjects import Dataset
 from coprime_ledger.terms import short
 from coprime_ml import features
 from coprime_ml.rows import Examples
@@ -86,8 +86,13 @@ def examples(
             with transaction(node.database):
                 for entry, vector in batch:
                     vectors[entry.file] = vector
-                    row = entry.file, name, cipher.encrypt(key(entry), vector, context)
-                    node.database.execute("INSERT OR IGNORE INTO features VALUES (?, ?, ?)", row)
+                    row = (
+                        entry.file,
+                        name,
+                        entry.patient,
+                        cipher.encrypt(key(entry), vector, context),
+                    )
+                    node.database.execute("INSERT OR IGNORE INTO features VALUES (?, ?, ?, ?)", row)
             progress(len(batch))
 
     counts = [len(vectors[entry.file]) // (4 * spec.dimension) for entry in entries]

@@ -4,7 +4,7 @@ from coprime_ledger.errors import Refused
 from coprime_ledger.terms import short
 from coprime_ml.statistics import require_capacity
 from coprime_node.node import Node
-from coprime_node.studies.plan import Plan, awaited, is_ready, require_open
+from coprime_node.studies.plan import Plan, awaited, is_ready, is_shunned, require_open
 from coprime_node.studies.sealing import read_rows
 
 
@@ -15,6 +15,8 @@ def authorise(node: Node, study_id: bytes) -> Plan:
     if node.me not in study.terms.custodians:
         raise Refused(f"{node.name} is not a custodian of study {short(study_id)}.")
     require_open(state, study)
+    if is_shunned(node, study):
+        raise Refused(f"{node.name} was restored from a backup after this study was approved.")
     if inactive := [m for m in (*study.seats, *study.owners) if not state.is_active(m)]:
         raise Refused(f"Study {short(study_id)} involves {state.names(inactive)}, now suspended.")
     if not is_ready(state, study):

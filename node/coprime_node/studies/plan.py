@@ -7,7 +7,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import State, Study
+from coprime_ledger.state import State
+from coprime_ledger.subjects import Study
 from coprime_ledger.terms import CUSTODIANS, Address, short
 from coprime_ml.privacy import party_scale
 from coprime_ml.spec import FeatureSpec
@@ -100,6 +101,12 @@ def ending(state: State, study: Study) -> str:
 def require_open(state: State, study: Study) -> None:
     if study.status != "open":
         raise Refused(f"Study {short(study.id)} {ending(state, study)}.")
+
+
+def is_shunned(node: Node, study: Study) -> bool:
+    """A restored home cannot know what it has answered, so it must not answer again."""
+    query = "SELECT 1 FROM shunned WHERE study = ?"
+    return node.database.execute(query, [study.id]).fetchone() is not None
 
 
 def awaited(state: State, study: Study) -> tuple[Need, list[Address]]:

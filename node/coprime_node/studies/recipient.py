@@ -9,7 +9,7 @@ from functools import partial
 import safetensors.numpy
 
 from coprime_ledger.errors import BadInput, CoprimeError, Unavailable
-from coprime_ledger.state import Dataset, Study
+from coprime_ledger.subjects import Dataset, Study
 from coprime_ledger.terms import (
     CUSTODIANS,
     RECIPIENT_SEAT,
@@ -27,7 +27,7 @@ from coprime_node.database import transaction
 from coprime_node.flower.carrier import Pending
 from coprime_node.node import Duty, Node
 from coprime_node.studies import seats
-from coprime_node.studies.plan import Need, Plan, StudyDocument, awaited, is_ready
+from coprime_node.studies.plan import Need, Plan, StudyDocument, awaited, is_ready, is_shunned
 
 MODEL_FORMAT = {"format": "1"}
 
@@ -79,6 +79,9 @@ def duties(node: Node) -> Iterator[Duty]:
 
 
 def _advance(node: Node, study: Study) -> None:
+    if is_shunned(node, study) and not _stored(node, study):
+        node.ledger.studies.abort(study.id, [node.me])
+        return
     plan = Plan.read(node, study)
     with transaction(node.database):
         node.database.execute("INSERT OR IGNORE INTO waits VALUES (?, ?)", [study.id, time.time()])

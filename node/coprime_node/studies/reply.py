@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import Study
+from coprime_ledger.subjects import Study
 from coprime_ledger.terms import CUSTODIANS, RECIPIENT_SEAT, short
 from coprime_ml.privacy import noise
 from coprime_ml.statistics import RING, custodian_term

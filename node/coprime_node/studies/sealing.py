@@ -7,7 +7,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from coprime_ledger.errors import BadInput, Refused
-from coprime_ledger.state import Dataset, Seal, State
+from coprime_ledger.state import State
+from coprime_ledger.subjects import Dataset, Seal
 from coprime_ledger.terms import CUSTODIANS, Address, Role, owned_id, short
 from coprime_ml.spec import MAX_SLICES, FeatureSpec
 from coprime_node.archive.manifest import MAX_FILES
@@ -82,9 +83,12 @@ def seal(
         node.require_active(Role.HOSPITAL)
         if dataset.id in node.state.withdrawn:
             raise Refused(f"Dataset {short(dataset.id)} has been withdrawn.")
+        if node.state.is_retired(dataset.id, dataset.number):
+            raise Refused(f"An erasure has retired version {dataset.number}.", hint="Use the next.")
         terms = dataset.id, dataset.number, selection, custodians
         for id_, own in own_seals(node):
-            if (own.dataset, own.number, own.selection, own.custodians) == terms:
+            same = (own.dataset, own.number, own.selection, own.custodians) == terms
+            if same and not (id_ in node.state.seals and node.state.seals[id_].ended):
                 return id_
         training = examples(node, dataset, selection, "train", progress)
         if not len(training):
@@ -107,11 +111,11 @@ def seal(
             number=dataset.number,
             selection=selection,
             custodians=custodians,
-            rows=node.documents.put(document),
+            rows=staged.put_blob(node.documents.encrypt(document)),
         )
         id_ = owned_id(node.me, own.handle)
         with transaction(node.database):
-            staged.keep()
+            staged.keep(id_)
             node.vault["seal", id_] = b"".join(keys)
             node.database.execute("INSERT INTO seals VALUES (?, ?)", [id_, own.to_bytes()])
         return id_

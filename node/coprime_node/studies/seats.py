@@ -5,15 +5,15 @@ from functools import partial
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 
-from coprime_ledger.state import Study
+from coprime_ledger.subjects import Study
 from coprime_node.crypto import envelopes
 from coprime_node.crypto.tags import Tag
 from coprime_node.node import Duty, Node
-from coprime_node.vault import Name
+from coprime_node.vault import ONE_TIME, Name
 
 
 def secret_name(study: Study, seat: int) -> Name:
-    return "one-time", study.id, seat
+    return ONE_TIME, study.id, seat
 
 
 def public_key(node: Node, study: Study, seat: int) -> X25519PublicKey:
@@ -22,10 +22,11 @@ def public_key(node: Node, study: Study, seat: int) -> X25519PublicKey:
 
 
 def duties(node: Node) -> Iterator[Duty]:
+    claimed = node.claims.subjects()
     for study in node.state.studies.values():
         # A researcher's laptop is often off by the time that a steward reads its proposal.
         involved = study.status == "open" and node.me in (*study.seats, *study.owners)
-        if involved and not node.store.has(document := study.terms.document):
+        if involved and not claimed.get(document := study.terms.document):
             yield Duty(study.id, "keep the study's document", partial(node.documents.pin, document))
         for seat in (seat for seat, member in enumerate(study.seats) if member == node.me):
             if study.status != "open":

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from coprime_ledger.errors import Refused
-from coprime_ledger.state import Dataset, Standing, Study
+from coprime_ledger.subjects import Dataset, Standing, Study
 from coprime_ledger.terms import Address, Allowance, owned_id
 from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
 from coprime_node.parallel import Progress
 from coprime_node.records import Record
+from coprime_node.signoff import Signoff
 from coprime_node.studies import budget, sealing
 from coprime_node.studies.examples import Selection
 from coprime_node.studies.plan import Plan
-from coprime_node.studies.signoff import Signoff
 
 
 class OwnStanding(Record):
@@ -32,17 +32,18 @@ def give(
     signoff: Signoff,
     progress: Progress,
 ) -> bytes:
-    """Seal the datasets and charge the whole reserve. `allowance` gets its seals here."""
+    """Seal the datasets and charge the whole reserve. This completes `allowance`."""
     patients = budget.cohort_of(node, datasets, selection)
     budget.require_allowed(node, allowance.reserve, patients)
     seals = tuple(
         sealing.seal(node, dataset, selection, custodians, progress) for dataset in datasets
     )
-    own = OwnStanding(handle=os.urandom(32), allowance=allowance._replace(seals=seals))
-    id_ = owned_id(node.me, own.handle)
+    id_ = owned_id(node.me, handle := os.urandom(32))
     with transaction(node.database):
         budget.charge(node, id_, allowance.reserve, patients)
-        signoff.store(node, id_)
+        commitment = signoff.store(node, id_, patients)
+        allowance = allowance._replace(seals=seals, commitment=commitment)
+        own = OwnStanding(handle=handle, allowance=allowance)
         node.database.execute("INSERT INTO standings VALUES (?, ?)", [id_, own.to_bytes()])
     return id_
 
@@ -53,11 +54,11 @@ def duties(node: Node) -> Iterator[Duty]:
         if id_ not in state.standings:
             own = OwnStanding.from_bytes(record, "A standing approval's record")
             seals = [state.seals.get(seal) for seal in own.allowance.seals]
-            if all(seal and seal.dataset not in state.withdrawn for seal in seals):
+            if all(seal and not seal.ended for seal in seals):
                 send = partial(node.ledger.studies.give_standing, own.handle, own.allowance)
                 yield Duty(id_, "give the standing approval", send)
-    for study in state.studies.values():
-        if study.recipient == node.me and study.status == "open":
+    for study in state.open_studies.values():
+        if study.recipient == node.me:
             for owner in dict.fromkeys(study.unapproved):
                 if usable := [s for s in _covering(node, study) if s.owner == owner]:
                     action = f"use the standing approval of {state.names([owner])}"

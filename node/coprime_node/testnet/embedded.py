@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,6 +14,7 @@ from coprime_ledger.embedded import EmbeddedChain
 from coprime_ledger.errors import BadInput
 from coprime_ledger.ledger import Ledger, found
 from coprime_ledger.terms import Address, Role
+from coprime_node import checkpoints
 from coprime_node.blocks.folder import FolderStore
 from coprime_node.daemon import FAULTS, Daemon
 from coprime_node.flower.apps import client_app
@@ -44,6 +45,8 @@ class Testnet:
         self.daemons: dict[str, Daemon] = {}
         self._troubles: dict[str, OnChange] = defaultdict(lambda: OnChange(log))
         self._offline: set[str] = set()
+        self._paused: set[str] = set()
+        self._homes: dict[str, ExitStack] = {}
         with ExitStack() as stack:
             self._held = stack
             stack.enter_context(exclusively(folder))
@@ -81,7 +84,11 @@ class Testnet:
         return Ledger(self.chain.web3(), self.consortium.ledger)
 
     def adopt(self) -> None:
-        """Run the daemons of any homes in the folder that have none yet."""
+        """Run the daemons of any homes in the folder that have none yet, and of no others."""
+        for name, node in self.nodes.items():
+            if node.home.is_gone:
+                del self.daemons[name]
+                self._homes.pop(name).close()
         running = {node.home.path for node in self.nodes.values()}
         for path in homes(self.folder):
             if path.resolve() not in running:
@@ -104,7 +111,7 @@ class Testnet:
     def step(self) -> bool:
         """Give every running daemon one pass, and say whether any had something to do."""
         taken = 0
-        for node in self._online():
+        for node in (node for node in self._online() if node.name not in self._paused):
             try:
                 taken += self.daemons[node.name].reconcile()
                 self._troubles[node.name].report("")
@@ -112,14 +119,18 @@ class Testnet:
                 self._troubles[node.name].report(f"{node.name}'s daemon is held up: {error}")
         return taken > 0
 
-    @contextmanager
-    def offline(self, name: str) -> Iterator[None]:
-        """Stop a member's daemon, and cut off its block store and its Flower node."""
-        self._offline.add(name)
-        try:
-            yield
-        finally:
-            self._offline.discard(name)
+    def settle(self) -> None:
+        while self.step():
+            pass
+        for node in self._online():
+            if node.me in node.sync().voters:
+                checkpoints.publish(node)
+
+    def offline(self, name: str) -> AbstractContextManager[None]:
+        return _among(self._offline, name)
+
+    def paused(self, name: str) -> AbstractContextManager[None]:
+        return _among(self._paused, name)
 
     @contextmanager
     def without_blocks(self, name: str) -> Iterator[None]:
@@ -137,8 +148,9 @@ class Testnet:
         self._held.close()
 
     def _start(self, home: Home) -> Node:
-        self._held.callback(home.close)
-        self._held.enter_context(home.as_daemon())
+        held = self._homes[home.settings.name] = self._held.enter_context(ExitStack())
+        held.callback(home.close)
+        held.enter_context(home.as_daemon())
         (home.path / BLOCKS).mkdir(mode=0o700, exist_ok=True)
         store = FolderStore(
             home.path / BLOCKS, lambda: [n.home.path / BLOCKS for n in self._online()]
@@ -149,7 +161,8 @@ class Testnet:
         return node
 
     def _online(self) -> list[Node]:
-        return [node for name, node in self.nodes.items() if name not in self._offline]
+        nodes = (node for name, node in self.nodes.items() if name not in self._offline)
+        return [node for node in nodes if not node.home.is_gone]
 
     def _apps(self) -> dict[int, ClientApp]:
         numbered = enumerate(self._online(), FIRST_NODE_ID)
@@ -158,3 +171,12 @@ class Testnet:
     def _carry(self, request: bytes, members: Sequence[Address]) -> Answers:
         numbered = enumerate(self._online(), FIRST_NODE_ID)
         return self.grid.carry(request, [number for number, node in numbered if node.me in members])
+
+
+@contextmanager
+def _among(names: set[str], name: str) -> Iterator[None]:
+    names.add(name)
+    try:
+        yield
+    finally:
+        names.discard(name)
