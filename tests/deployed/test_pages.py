@@ -43,7 +43,11 @@ def test_the_tutorial(tmp_path):
     assert "of hospital-1: spent" in printed
     with safe_open(tmp_path / "model.safetensors", "numpy") as model:
         assert model.get_tensor("weights").shape == (2, 576)
-    assert len(coprime.read_folder(tmp_path / "restored").patients) == 300
+    assert len(coprime.read_folder(tmp_path / "lesions").patients) == 20
+    assert re.search(r"Receipt for erasure .*: complete\.", printed)
+    assert "so it can lose 1 more" in printed
+    assert "erasures: passed" in printed
+    assert len(coprime.read_folder(tmp_path / "restored").patients) == 299
 
 
 def test_the_api_page(tmp_path):
@@ -51,7 +55,7 @@ def test_the_api_page(tmp_path):
         coprime.write_phantoms(tmp_path / name, 60, seed)
     script = code_blocks("api.md", "python")[0]
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert ("accuracy=" in printed, printed.count("passed")) == (True, 4)
+    assert ("accuracy=" in printed, printed.count("passed")) == (True, 5)
 
 
 def test_the_command_reference_lists_every_command_and_option():

@@ -341,3 +341,40 @@ def test_logs_are_json_and_neither_they_nor_kubo_hold_anything_about_a_patient(r
     assert not any(
         b"PRIVATE KEY" in path.read_bytes() for path in folder.rglob("*") if path.is_file()
     )
+
+
+def test_repair_a_grant_an_erasure_and_an_audit_work_through_kubo(real, tmp_path):
+    owner, holder, reader = (
+        real.members[name] for name in ("hospital-1", "hospital-3", "researcher")
+    )
+    coprime.write_phantoms(folder := tmp_path / "scans", 3, seed=9)
+    added = owner.datasets.add(folder, "shared")
+
+    def copies(block):
+        stored = (
+            file for home in real.homes.values() for file in home.glob("ipfs/blocks/*/*.data")
+        )
+        return [
+            file
+            for file in stored
+            if file.stat().st_size == len(block) and file.read_bytes() == block
+        ]
+
+    (share,) = holder.datasets.shares("hospital-1/shared")
+    (file,) = eventually(lambda: len(found := copies(share)) == 1 and found)
+    file.write_bytes(share[::-1])
+    owner._node.store.fetch_seconds = 1
+    assert owner.datasets.repair("shared").healthy
+    assert copies(share) == [file]
+
+    owner.access.grant(request := reader.access.request("hospital-1/shared", purpose="research"))
+    assert reader.access.fetch(request, tmp_path / "fetched") == added.images
+    assert owner.patients.erase("PHANTOM-00001").complete
+    assert copies(share) == []
+
+    rpc = "--rpc", owner._node.home.consortium.rpc
+    assert cli("audit", "export", tmp_path / "trail.json", *rpc, "--json")["unsigned"] == 0
+    assert cli(
+        "audit", "verify", tmp_path / "trail.json", "--fingerprint", owner.fingerprint, "--json"
+    )["ok"]
+    assert "acknowledged erasure" in cli("audit", "log", *rpc, "--member", "researcher", "--csv")
