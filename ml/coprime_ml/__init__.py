@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: features, rows, statistics on shares, noise and the discriminant."""
+"""Arrays in, arrays out: features, statistics on shares, noise, heads and their metrics."""

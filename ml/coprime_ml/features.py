@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from coprime_ml.spec import Extractor
+from coprime_ml.spec import Extractor, FeatureSpec
 
 Features = NDArray[np.float32]
 Extract = Callable[[Image.Image], Features]
@@ -26,23 +26,38 @@ def load(extractor: Extractor, weights: bytes) -> Extract:
 
     # Imported here because together they take half a second, and `pixels` needs none of them.
     import onnxruntime
-    import safetensors.numpy
 
-    from coprime_ml.resnet import resnet_graph
+    from coprime_ml.backbones import backbone
+    from coprime_ml.graph import IMAGES, Graph
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    graph = resnet_graph(safetensors.numpy.load(weights), extractor.side)
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    graph = Graph()
+    pooled = backbone(graph, extractor, weights, graph.planes())
+    model = graph.model(size, pooled, "features", extractor.dimension).SerializeToString()
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
-    def backbone(image: Image.Image) -> Features:
+    def network(image: Image.Image) -> Features:
         rgb = np.asarray(image.resize(size, Image.Resampling.BICUBIC).convert("RGB"))
-        return unit(session.run(None, {"images": rgb[None]})[0][0])
+        return unit(session.run(None, {IMAGES: rgb[None]})[0][0])
 
-    return backbone
+    return network
 
 
-def unit(vector: Features) -> Features:
-    """Scale to length one. A blank image has no direction, and stays zero."""
-    return vector / np.float32(np.linalg.norm(vector) or 1)
+def project(spec: FeatureSpec, raw: Features) -> Features:
+    """Turn the extractor's vectors into the spec's, through its centre and its projection."""
+    if raw.shape[-1] != spec.raw_dimension:
+        raise ValueError(
+            f"{spec.extractor} gives {spec.raw_dimension} features, but these have {raw.shape[-1]}."
+        )
+    if not spec.centre:
+        return raw
+    centre, projection = spec.arrays()
+    return unit(raw - centre if projection is None else (raw - centre) @ projection)
+
+
+def unit(vectors: Features) -> Features:
+    """Scale each to length one. A blank image has no direction, and stays zero."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths, lengths, 1))

@@ -1,61 +1,83 @@
-"""A timm ResNet's weights as an ONNX graph.
-
-ONNX Runtime runs it faster than PyTorch does on a CPU, and spares a node several gigabytes.
-"""
-
-from collections.abc import Mapping
-from itertools import count
-from typing import Any
+"""A timm ResNet-18 as an ONNX graph."""
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
 
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+from coprime_ml.graph import Graph, Weights, fold
+
 BATCH_NORM_EPSILON = 1e-5
 
+# A byte covers this many of BatchNorm's standard deviations, so no images are needed to set ranges.
+DEVIATIONS = 6
+# With eight bits, the sum of two products could saturate on a processor that lacks VNNI.
+LARGEST_WEIGHT = 63
 
-def resnet_graph(weights: Mapping[str, NDArray[np.float32]], side: int) -> bytes:
-    """Return a model from RGB bytes, shaped (batch, side, side, 3), to pooled features."""
-    nodes: list[onnx.NodeProto] = []
-    constants: list[TensorProto] = []
-    names = (f"t{number}" for number in count())
 
-    def constant(array: NDArray[Any]) -> str:
-        constants.append(numpy_helper.from_array(array.astype(np.float32), next(names)))
-        return constants[-1].name
+def resnet(graph: Graph, weights: Weights, planes: str) -> str:
+    """Return the pooled features.
 
-    def apply(operator: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(operator, inputs, [next(names)], **attributes))
-        return str(nodes[-1].output[0])
+    The last stage multiplies bytes, which saves a fifth of the whole time. Rounding in the earlier
+    ones would grow on its way through the network, and cost accuracy.
+    """
+    apply = graph.apply
 
-    def convolve(x: str, conv: str, norm: str, stride: int) -> str:
-        gain = weights[f"{norm}.weight"] / np.sqrt(
-            weights[f"{norm}.running_var"] + BATCH_NORM_EPSILON
-        )
-        kernel = weights[f"{conv}.weight"] * gain[:, None, None, None]
-        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * gain
+    def convolve(x: str, convolution: str, norm: str, stride: int) -> str:
+        kernel, bias = fold(weights, convolution, norm, BATCH_NORM_EPSILON)
         pads = [kernel.shape[-1] // 2] * 4
-        return apply("Conv", x, constant(kernel), constant(bias), strides=[stride] * 2, pads=pads)
+        return apply("Conv", x, kernel, bias, strides=[stride] * 2, pads=pads)
 
-    x = apply("Cast", apply("Transpose", "images", perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
-    x = apply("Sub", x, constant(255 * IMAGENET_MEAN[:, None, None]))
-    x = apply("Mul", x, constant(1 / (255 * IMAGENET_STD[:, None, None])))
-    x = apply("Relu", convolve(x, "conv1", "bn1", 2))
+    x = apply("Relu", convolve(graph.standardise(planes), "conv1", "bn1", 2))
     x = apply("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    added = ["bn1"]
     for block in sorted(key[: -len(".conv2.weight")] for key in weights if ".conv2." in key):
-        narrows = f"{block}.downsample.0.weight" in weights
-        y = apply("Relu", convolve(x, f"{block}.conv1", f"{block}.bn1", 2 if narrows else 1))
-        y = convolve(y, f"{block}.conv2", f"{block}.bn2", 1)
-        if narrows:
-            x = convolve(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
+        stride = 2 if f"{block}.downsample.0.weight" in weights else 1
+        if block.startswith("layer4"):
+            y = _in_bytes(graph, weights, x, _reach(weights, *added).max(), block, stride)
+        else:
+            y = apply("Relu", convolve(x, f"{block}.conv1", f"{block}.bn1", stride))
+            y = convolve(y, f"{block}.conv2", f"{block}.bn2", 1)
+        if stride > 1:
+            added = [f"{block}.downsample.1"]
+            x = convolve(x, f"{block}.downsample.0", added[0], stride)
+        added.append(f"{block}.bn2")
         x = apply("Relu", apply("Add", y, x))
-    x = apply("Flatten", apply("GlobalAveragePool", x))
+    return apply("Flatten", apply("GlobalAveragePool", x))
 
-    images = helper.make_tensor_value_info("images", TensorProto.UINT8, ["batch", side, side, 3])
-    features = helper.make_tensor_value_info(x, TensorProto.FLOAT, ["batch", "dimension"])
-    graph = helper.make_graph(nodes, "resnet", [images], [features], constants)
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return bytes(model.SerializeToString())
+
+def _reach(weights: Weights, *norms: str, signed: bool = False) -> NDArray[np.float64]:
+    """How high the sum of these BatchNorms' outputs goes in each channel, or how far from zero."""
+    means = np.array([weights[f"{norm}.bias"] for norm in norms])
+    spread = np.linalg.norm([weights[f"{norm}.weight"] for norm in norms], axis=0)
+    centre = np.abs(means) if signed else means.clip(0)
+    return np.asarray(centre.sum(axis=0) + DEVIATIONS * spread)
+
+
+def _in_bytes(graph: Graph, weights: Weights, x: str, top: float, block: str, stride: int) -> str:
+    """A block's two convolutions, for an input from zero to `top`."""
+
+    def byte(value: int) -> str:
+        return graph.constant(value, np.uint8)
+
+    def convolve(x: str, number: int, gain: NDArray[np.float64], zero: int, stride: int) -> str:
+        kernel, bias = fold(
+            weights, f"{block}.conv{number}", f"{block}.bn{number}", BATCH_NORM_EPSILON
+        )
+        step = np.abs(kernel).max(axis=(1, 2, 3)) / LARGEST_WEIGHT
+        whole = graph.constant(np.rint(kernel / step[:, None, None, None]), np.int8)
+        return graph.apply(
+            "QLinearConv",
+            *(x, steps[number - 1], byte(0)),
+            *(whole, step * gain, graph.constant(0, np.int8)),
+            *(1, byte(zero)),
+            graph.constant(np.rint(bias / step / steps[number - 1]), np.int32),
+            strides=[stride] * 2,
+            pads=[1] * 4,
+        )
+
+    steps = top / 255, _reach(weights, f"{block}.bn1").max() / 255
+    last = _reach(weights, f"{block}.bn2", signed=True) / 127
+    x = graph.apply("QuantizeLinear", x, steps[0], byte(0))
+    # Bytes that start at zero cut off what is negative, so they are the ReLU too.
+    x = convolve(x, 1, np.asarray(1 / steps[1]), 0, stride)
+    x = graph.apply("DequantizeLinear", convolve(x, 2, 1 / last, 128, 1), 1, byte(128))
+    return graph.apply("Mul", x, last[:, None, None])

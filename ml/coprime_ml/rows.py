@@ -1,13 +1,13 @@
 """Labelled features, and the fixed-point rows that a hospital seals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coprime_ml.features import Features
+from coprime_ml.features import Features, project
 from coprime_ml.spec import FeatureSpec
 
 SCALE = 1 << 13
@@ -44,6 +44,12 @@ class Examples:
             np.concatenate([part.patients * len(parts) + at for at, part in enumerate(parts)]),
         )
 
+    def under(self, spec: FeatureSpec) -> Self:
+        """Give examples that are not calibrated the centre and projection of this spec."""
+        if self.spec != spec.raw:
+            raise ValueError("Only the extractor's own vectors can be given a calibration.")
+        return replace(self, spec=spec, features=project(spec, self.features))
+
     def weights(self) -> NDArray[np.float64]:
         """1/√(the patient's images) for each image, so that every patient counts once."""
         return 1 / np.sqrt(np.bincount(self.patients)[self.patients])
@@ -62,12 +68,13 @@ class Examples:
         gain = (label * (SCALE / LABEL_SCALE) * (1 - 1e-5)).astype(np.float32)
         np.multiply(self.features, gain[:, None], out=rows[:, :dimension], casting="unsafe")
         rows[np.arange(len(self)), dimension + self.labels] = label
-        self._require_bound(rows[:, :dimension], SCALE)
-        self._require_bound(rows[:, dimension:], LABEL_SCALE)
+        require_bound(rows[:, :dimension], self.patients, SCALE)
+        require_bound(rows[:, dimension:], self.patients, LABEL_SCALE)
         return rows
 
-    def _require_bound(self, columns: Rows, length: int) -> None:
-        """The privacy guarantee rests on this bound, so it is checked on the integers."""
-        squares = np.einsum("ij,ij->i", columns, columns, dtype=np.int64)
-        if (np.bincount(self.patients, squares) > length**2).any():
-            raise ValueError("A patient's rows are longer than the privacy bound allows.")
+
+def require_bound(rows: NDArray[Any], patients: NDArray[np.intp], length: int) -> None:
+    """The privacy guarantee rests on this bound, so it is checked on the integers."""
+    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.int64)
+    if (np.bincount(patients, squares) > length**2).any():
+        raise ValueError("A patient's rows are longer than the privacy bound allows.")

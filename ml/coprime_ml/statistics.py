@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from coprime_ml.facts import Facts
 from coprime_ml.rows import LABEL_SCALE, SCALE, Examples
 from coprime_rns import CHANNELS, Residues, Ring
 
@@ -24,6 +25,8 @@ ROWS_PER_REDUCTION = 1 << 15
 # One Gaussian draw in 10^56 lies further out than this many standard deviations.
 NOISE_HEADROOM = 16
 
+CLEAR_MOMENTS = 0.03
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -32,6 +35,13 @@ class Layout:
     dimension: int
     classes: int
     moments: bool
+    private: bool = False
+    """Whether the blocks are weighted for noise. See `gains`."""
+
+    @classmethod
+    def default(cls, facts: Facts) -> Self:
+        spec = facts.spec
+        return cls(spec.dimension, len(spec.classes), opens_moments(facts), bool(facts.rho))
 
     @property
     def width(self) -> int:
@@ -43,21 +53,37 @@ class Layout:
         return self.classes * (1 + self.dimension) + triangle
 
     @property
+    def gains(self) -> tuple[int, int, int]:
+        """What the counts, the sums and the moments off the diagonal are multiplied by when opened.
+
+        All entries get the same noise, and beside the moments the labels' blocks would drown in
+        it. An entry off the diagonal stands for two of the matrix, so doubling it adds only √2
+        to the sensitivity. No entry grows past SCALE² a patient.
+        """
+        return (4, 4, 2) if self.private and self.moments else (1, 1, 1)
+
+    @property
     def squared_sensitivity(self) -> int:
         """The squared length of the most that one patient can add to the opened integers.
 
         A patient's feature rows have a Frobenius norm of at most SCALE, and their label rows of at
         most LABEL_SCALE. Each block is a product of two of those.
         """
-        blocks = [LABEL_SCALE**2, LABEL_SCALE * SCALE] + [SCALE**2] * self.moments
-        return sum((OPENED_MULTIPLE * block) ** 2 for block in blocks)
+        counts, sums, moments = self.gains
+        squares = (counts * LABEL_SCALE**2) ** 2 + (sums * LABEL_SCALE * SCALE) ** 2
+        return OPENED_MULTIPLE**2 * (squares + self.moments * max(moments**2 // 2, 1) * SCALE**4)
 
     def entries(self, last_rows: NDArray[Any]) -> NDArray[Any]:
         """List the opened entries of a symmetric matrix, given at least its rows for the labels."""
         labels = last_rows[-self.classes :]
-        blocks = [labels[:, self.dimension :].diagonal(), labels[:, : self.dimension].ravel()]
+        counts, sums, moments = self.gains
+        blocks = [
+            counts * labels[:, self.dimension :].diagonal(),
+            sums * labels[:, : self.dimension].ravel(),
+        ]
         if self.moments:
-            blocks.append(last_rows[np.triu_indices(self.dimension)])
+            row, column = np.triu_indices(self.dimension)
+            blocks.append(np.where(row == column, 1, moments) * last_rows[row, column])
         return np.concatenate(blocks)
 
 
@@ -76,9 +102,9 @@ class Statistics:
         )
 
     @classmethod
-    def of_rows(cls, examples: Examples) -> Self:
-        """The integers that an exact blind study of these examples must open."""
-        statistics = cls._of(examples, examples.rows().astype(np.float64))
+    def of_rows(cls, examples: Examples, layout: Layout | None = None) -> Self:
+        """The integers that a blind study of these examples must open, before any noise."""
+        statistics = cls._of(examples, examples.rows().astype(np.float64), layout)
         return cls(statistics.layout, statistics.entries.astype(np.int64))
 
     @classmethod
@@ -89,9 +115,12 @@ class Statistics:
         return cls._of(examples, rows * examples.weights()[:, None])
 
     @classmethod
-    def _of(cls, examples: Examples, rows: NDArray[np.float64]) -> Self:
-        layout = Layout(examples.features.shape[1], len(examples.spec.classes), moments=True)
-        return cls(layout, layout.entries(rows.T @ rows))
+    def _of(
+        cls, examples: Examples, rows: NDArray[np.float64], layout: Layout | None = None
+    ) -> Self:
+        layout = layout or Layout(examples.features.shape[1], len(examples.spec.classes), True)
+        wanted = rows if layout.moments else rows[:, layout.dimension :]
+        return cls(layout, layout.entries(wanted.T @ rows))
 
     @classmethod
     def open(cls, layout: Layout, terms: Iterable[Residues]) -> Self:
@@ -101,14 +130,18 @@ class Statistics:
     @property
     def counts(self) -> NDArray[np.float64]:
         """Patients in each class."""
-        return np.asarray(self.entries[: self.layout.classes] / LABEL_SCALE**2)
+        return np.asarray(
+            self.entries[: self.layout.classes] / LABEL_SCALE**2 / self.layout.gains[0]
+        )
 
     @property
     def sums(self) -> NDArray[np.float64]:
         """Each class's sum of its patients' mean features."""
         classes, dimension = self.layout.classes, self.layout.dimension
         sums = self.entries[classes : classes * (1 + dimension)]
-        return np.asarray(sums.reshape(classes, dimension) / (SCALE * LABEL_SCALE))
+        return np.asarray(
+            sums.reshape(classes, dimension) / (SCALE * LABEL_SCALE * self.layout.gains[1])
+        )
 
     @property
     def moments(self) -> NDArray[np.float64]:
@@ -116,7 +149,14 @@ class Statistics:
         dimension = self.layout.dimension
         upper = np.zeros((dimension, dimension))
         upper[np.triu_indices(dimension)] = self.entries[self.layout.classes * (1 + dimension) :]
-        return (upper + np.triu(upper, 1).T) / SCALE**2
+        beside = np.triu(upper, 1) / self.layout.gains[2]
+        return (beside + beside.T + np.diag(upper.diagonal())) / SCALE**2
+
+
+def opens_moments(facts: Facts) -> bool:
+    """Whether a blind study should open second moments. Where they drown, they only cost ρ."""
+    # Without a centre, what varies is about an eighth of the moments.
+    return facts.blur * (1 if facts.spec.centre else 8) <= CLEAR_MOMENTS
 
 
 def require_capacity(patients: int, noise: float = 0, bound: int = SCALE) -> None:
@@ -157,7 +197,8 @@ def custodian_term(layout: Layout, shares: Iterable[tuple[Residues, Residues]]) 
         list(running)
     if layout.moments:
         total = total + total.transpose(0, 2, 1)
-    return np.array([layout.entries(plane) for plane in total % moduli], np.uint32)
+    entries = np.array([layout.entries(plane) for plane in total % moduli])
+    return (entries % moduli[:, 0]).astype(np.uint32)
 
 
 def _at_most(

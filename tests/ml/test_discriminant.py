@@ -22,7 +22,7 @@ def clouds(sizes, dimension=20, spread=0.6):
 
 def test_it_is_scikit_learns_shrunk_discriminant():
     examples = clouds([200, 90, 40])
-    reference = LinearDiscriminantAnalysis("lsqr", shrinkage=20 / (20 + 4 * 330))
+    reference = LinearDiscriminantAnalysis("lsqr", shrinkage=20 / (20 + 16 * 330))
     expected = reference.fit(examples.features, examples.labels).predict_proba(examples.features)
     for statistics in Statistics.of_floats(examples), Statistics.of_rows(examples):
         assert solve(statistics).probabilities(examples.features) == pytest.approx(

@@ -12,17 +12,26 @@ from coprime import BadInput
 from coprime_ml.spec import EXTRACTORS, FeatureSpec
 from coprime_node.studies.examples import prepare
 
-TIMM_FEATURES = Path(__file__).with_name("timm_resnet18.json")
+TIMM_FEATURES = Path(__file__).with_name("timm_features.json")
 
 
-def pattern():
-    y, x = np.mgrid[:224, :224]
+def pattern(side=224):
+    y, x = np.mgrid[:side, :side]
     return np.dstack([x * y // 37, (x // 16 ^ y // 9) * 40, x + y]).astype(np.uint8)
 
 
-def test_resnet18_gives_timms_features():
-    found = prepare(EXTRACTORS["resnet18"])(Image.fromarray(pattern()))
-    assert found == pytest.approx(json.loads(TIMM_FEATURES.read_text()), abs=2e-5)
+def recorded(features):
+    return features[:: len(features) // 128]
+
+
+# ResNet's last stage is rounded to bytes.
+@pytest.mark.parametrize(
+    ("name", "error"), [("resnet18", 0.06), ("dinov2-small", 1e-4), ("inception-v3", 1e-4)]
+)
+def test_backbones_give_timms_features(name, error):
+    found = recorded(prepare(EXTRACTORS[name])(Image.fromarray(pattern(EXTRACTORS[name].side))))
+    expected = json.loads(TIMM_FEATURES.read_text())[name]
+    assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
 
 
 def test_weights_with_another_hash_are_refused():
@@ -55,8 +64,22 @@ if __name__ == "__main__":
     import timm
     import torch
 
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-    scaled = (pattern() / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
-    features = model(torch.tensor(scaled).float().permute(2, 0, 1)[None])[0]
-    unit = [round(value, 6) for value in (features / features.norm()).tolist()]
-    TIMM_FEATURES.write_text(json.dumps(unit) + "\n")
+    @torch.inference_mode()
+    def timms(name):
+        chosen, vit = EXTRACTORS[name], name == "dinov2-small"
+        options = {"img_size": chosen.side} if vit else {}
+        model = timm.create_model(
+            chosen.repository.removeprefix("timm/"), pretrained=True, num_classes=0, **options
+        ).eval()
+        mean, deviation = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+        x = torch.tensor((pattern(chosen.side) / 255 - mean) / deviation).float().permute(2, 0, 1)
+        if vit:
+            grid = model.forward_intermediates(x[None], [7], intermediates_only=True)[0][0]
+            grid = torch.nn.functional.layer_norm(grid.permute(1, 2, 0), [384], eps=1e-6)
+            features = torch.cat([grid.mean((0, 1)), grid[4:12, 4:12].mean((0, 1))])
+        else:
+            features = model(x[None])[0]
+        return [round(value, 7) for value in recorded(features / features.norm()).tolist()]
+
+    found = {name: timms(name) for name, chosen in EXTRACTORS.items() if chosen.weights}
+    TIMM_FEATURES.write_text(json.dumps(found) + "\n")
