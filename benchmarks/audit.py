@@ -42,14 +42,14 @@ def activity(ledger, hospitals, reader):
         yield from (("CustodyOffered", seal, h, word(), os.urandom(64)) for h in hospitals)
         yield "KeysDelivered", seal, owner, [word()] * 3
         yield from (("CustodyAccepted", seal, custodian) for custodian in hospitals)
-        terms = Terms(word(), False, 373143, 0, hospitals, [dataset], [1])
+        terms = Terms(word(), False, 373143, 0, False, hospitals, [dataset], [1])
         study = study_id(ledger.consortium.chain_id, ledger.studies.address, reader, terms)
         yield "StudyProposed", study, reader, terms
         yield "StudyApproved", study, owner, 0, seal, word()
         for seat, member in enumerate([*hospitals, reader]):
             yield "StudyKeyOffered", study, member, seat, word(), os.urandom(64)
         yield from (("ReplyRecorded", study, h, seat, word()) for seat, h in enumerate(hospitals))
-        yield "StudyCompleted", study, reader, word()
+        yield "StudyCompleted", study, reader, word(), word()
         yield "AccessRequested", grant, reader, dataset, 0, word(), (0, bytes(3))
         yield "AccessGranted", grant, owner, 1, 1 << 33, word(), (0, bytes(3))
         yield "ReleaseAsked", grant, reader, 1, word(), os.urandom(64)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from coprime.intake import deidentify as deidentify
     from coprime.member import Member as Member
     from coprime.model import Model as Model
+    from coprime.reference import fit_calibration as fit_calibration
     from coprime.studies import Study as Study
     from coprime.template import read_template as read_template
     from coprime.testnet import Testnet as Testnet
@@ -44,6 +45,7 @@ _MODULES = {
     "Unavailable": "coprime_ledger.errors",
     "check": "coprime.intake",
     "deidentify": "coprime.intake",
+    "fit_calibration": "coprime.reference",
     "read_folder": "coprime_node.intake.folder",
     "read_template": "coprime.template",
     "run_demo": "coprime.demo.run",

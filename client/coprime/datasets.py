@@ -12,9 +12,12 @@ from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Dataset, Reference, 
 from coprime._export import write_folder
 from coprime._health import Health
 from coprime._waiting import Advance, custody_lacks, wait
+from coprime.model import Model
 from coprime_ledger.errors import BadInput, Refused, Unavailable
 from coprime_ledger.state import State
 from coprime_ledger.terms import Role
+from coprime_ml import metrics
+from coprime_ml.metrics import Evaluation
 from coprime_ml.rows import Examples
 from coprime_ml.spec import DEFAULT_SLICES
 from coprime_node.archive import adding, draft, files, holding, inbox, manifest, patients
@@ -26,7 +29,7 @@ from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
 from coprime_node.settings import LOOPBACK, HostPort
 from coprime_node.studies import sealing
-from coprime_node.studies.examples import examples
+from coprime_node.studies.examples import Selection, examples
 
 DICOM_PORT = 11112
 
@@ -282,6 +285,34 @@ class Datasets:
             split,
             progress,
         )
+
+    def evaluate(
+        self,
+        dataset: Reference,
+        model: Model,
+        *,
+        class_map: Mapping[str, str] | None = None,
+        plots: Location | None = None,
+        progress: Progress = silent,
+    ) -> Evaluation:
+        """Measure a model on the held-out patients, and draw roc.png and confusion.png."""
+        own = self._catalogue.own(dataset)
+        selection = Selection(
+            spec=model.spec, renames=_arguments.renaming(class_map, model.classes)
+        )
+        labels, patients, found = model._classifier.on_dataset(
+            self._node, own, selection, "test", progress
+        )
+        if not len(labels):
+            raise sealing.no_cohort(own, selection, "test")
+        evaluation = metrics.evaluate(labels, found, patients)
+        if plots:
+            from coprime_ml.plots import confusion, roc
+
+            Path(plots).mkdir(parents=True, exist_ok=True)
+            roc(model.classes, labels, found).savefig(Path(plots, "roc.png"))
+            confusion(model.classes, evaluation).savefig(Path(plots, "confusion.png"))
+        return evaluation
 
     def _stored(self, added: adding.Added) -> Added:
         node, key = self._node, (added.dataset, added.number)

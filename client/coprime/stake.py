@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from coprime_ledger.errors import Refused
-from coprime_ledger.subjects import Study
+from coprime_ledger.errors import CoprimeError
 from coprime_ledger.terms import moment
 from coprime_ml.privacy import epsilon_of, rho_of
 from coprime_node.archive.manifest import read_manifest
 from coprime_node.node import Node
 from coprime_node.signoff import Signoff
 from coprime_node.studies import budget
-from coprime_node.studies.approval import own_datasets
+from coprime_node.studies.approval import require_approvable
 from coprime_node.studies.examples import Selection
+from coprime_node.studies.plan import Plan, own_datasets
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Stake:
     patients: int
     images: int
     other_classes: Mapping[str, int]
-    """Training images that stay out because the study lacks their class."""
+    """Images that stay out because the study lacks their class."""
+    left_out: int
+    """Patients who stay out because their budget is gone."""
     held: int
     lifetime_epsilon: float
     epsilon_before: float
@@ -46,15 +48,17 @@ class Stake:
     approval: Approval | None
 
 
-def stake_in(node: Node, study: Study, selection: Selection) -> Stake | None:
+def stake_in(node: Node, plan: Plan, selection: Selection) -> Stake | None:
+    study, side = plan.study, plan.document.side
     datasets = own_datasets(node, study).values()
     if not datasets or any(node.state.is_retired(d.id, d.number) for d in datasets):
         return None
     entries = [entry for dataset in datasets for entry in read_manifest(node, dataset).entries]
-    used = selection.cohort(entries, "train")
-    files = {entry.file for entry in used}
+    used = selection.cohort(entries, side)
+    wanted = selection.model_copy(update={"left_out": frozenset()}).cohort(entries, side)
+    files = {entry.file for entry in wanted}
     others = Counter(
-        e.label for e in entries if e.usable and e.split == "train" and e.file not in files
+        e.label for e in entries if e.usable and side in (e.split, "all") and e.file not in files
     )
     patients, rho = {entry.patient for entry in used}, study.terms.rho
 
@@ -68,8 +72,8 @@ def stake_in(node: Node, study: Study, selection: Selection) -> Stake | None:
     obstacle = ""
     if not approvals and study.status == "open":
         try:
-            budget.require_allowed(node, rho, budget.cohort_of(node, datasets, selection))
-        except Refused as refusal:
+            require_approvable(node, plan, selection)
+        except CoprimeError as refusal:
             obstacle = str(refusal)
 
     spent, lifetime = budget.spent(node), node.home.settings.lifetime_epsilon
@@ -78,6 +82,7 @@ def stake_in(node: Node, study: Study, selection: Selection) -> Stake | None:
         patients=len(patients),
         images=len(used),
         other_classes=dict(sorted(others.items())),
+        left_out=len({entry.patient for entry in wanted} - patients),
         held=sum(bool(entry.hold) for entry in entries),
         lifetime_epsilon=lifetime,
         epsilon_before=epsilon_of(before),

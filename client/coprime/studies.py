@@ -3,28 +3,35 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
 
-from coprime._arguments import checked, chosen, custodians_named, renaming, signoff
-from coprime._catalogue import DEFAULT_FEATURES, Catalogue, Reference
+from coprime import outcomes
+from coprime._arguments import checked, renaming, signoff
+from coprime._catalogue import Catalogue, Reference
 from coprime._ids import one_of
 from coprime._waiting import Advance, wait
 from coprime.model import Model
+from coprime.outcomes import Validated
+from coprime.proposal import Proposal, Wanted, draw_up
 from coprime.stake import Stake, stake_in
 from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
 from coprime_ledger.state import State
 from coprime_ledger.terms import Purpose, short, spelled
-from coprime_ml.privacy import DEFAULT_EPSILON, epsilon_of, rho_of
-from coprime_ml.spec import DEFAULT_SLICES, FeatureSpec
+from coprime_ml.spec import FeatureSpec
 from coprime_node.daemon import problems
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, silent
-from coprime_node.studies import approval, recipient
+from coprime_node.studies import approval
+from coprime_node.studies.budget import exhausted
+from coprime_node.studies.document import Blind, Network, StudyDocument
 from coprime_node.studies.examples import Selection
-from coprime_node.studies.plan import Plan, StudyDocument, awaited, ending, require_open
+from coprime_node.studies.plan import Plan, awaited, ending, is_ready, require_open
+from coprime_node.studies.recipient import checkpoint
+from coprime_node.studies.reply import answered
 from coprime_node.studies.sealing import own_seals
-
-DEFAULT_WAIT_HOURS = 24.0
+from coprime_node.studies.sites import approved_selection
 
 
 @dataclass(frozen=True)
@@ -35,18 +42,28 @@ class Study:
     title: str
     status: str
     """open, completed, refused, aborted or cancelled."""
+    kind: str
+    """blind, calibration, head, network or evaluation. All but the first are federated."""
     recipient: str
     owners: tuple[str, ...]
     datasets: tuple[str, ...]
-    custodians: tuple[str, ...]
-    """Any two of them could read the sealed rows together."""
+    roster: tuple[str, ...]
+    """Who computes. In a blind study, any two of them could read the sealed rows together."""
     features: str
+    """Or the architecture."""
+    calibrated: bool
     classes: tuple[str, ...]
     unlisted_classes: tuple[str, ...]
     """Classes that no dataset has under that name: a slip, or for the owners to map."""
     slices: int
     moments: bool
     """Whether second moments are opened, beside the class counts and class sums."""
+    side: str
+    """Which patients it takes: train, test or all."""
+    leave_out_spent: bool
+    sources: tuple[str, ...]
+    """The studies whose calibration, head or models it takes."""
+    rounds: int
     purpose: str
     epsilon: float | None
     """At δ = 1e-5, for each patient. None means exact, and not private."""
@@ -61,38 +78,9 @@ class Studies:
     def __init__(self, node: Node, advance: Advance) -> None:
         self._node, self._advance, self._catalogue = node, advance, Catalogue(node)
 
-    def propose(
-        self,
-        datasets: Sequence[Reference],
-        *,
-        title: str = "",
-        features: str = DEFAULT_FEATURES,
-        classes: Sequence[str] | None = None,
-        slices: int = DEFAULT_SLICES,
-        custodians: Sequence[str] | None = None,
-        privacy: str = "private",
-        epsilon: float | None = None,
-        purpose: str = "research",
-        wait_hours: float = DEFAULT_WAIT_HOURS,
-    ) -> Study:
-        """Propose a blind study, of every class in the datasets unless `classes` says otherwise."""
-        node = self._node
-        node.require_active()
-        if (privacy := privacy.strip().lower()) not in ("private", "exact"):
-            raise BadInput(f"The privacy is {privacy!r}.", hint="Choose private or exact.")
-        if (exact := privacy == "exact") and epsilon is not None:
-            raise BadInput("An exact study has no ε.", hint="Leave out one of the two.")
-        if isinstance(datasets, str) or not datasets:
-            raise BadInput("A study needs a list of one or more datasets.")
-        found = [self._catalogue.find(dataset) for dataset in datasets]
-        spec = self._catalogue.selection(found, features, classes, None, slices).spec
-        with checked():
-            rho = 0 if exact else rho_of(DEFAULT_EPSILON if epsilon is None else epsilon)
-            # Under noise, second moments cost more than they add.
-            document = StudyDocument(title=title, spec=spec, moments=exact, wait_hours=wait_hours)
-        keepers = custodians_named(node.state, custodians)
-        id_ = recipient.propose(node, found, document, keepers, rho, chosen(Purpose, purpose))
-        return self.show(id_.hex())
+    def propose(self, datasets: Sequence[Reference], **terms: Any) -> Study:
+        """Propose a study whose result this member will receive. `terms` are a template's."""
+        return self.show(self._draw_up(datasets, terms).send(self._node).hex())
 
     def list(self) -> tuple[Study, ...]:
         """The studies that this member has a part in."""
@@ -100,8 +88,7 @@ class Studies:
         return tuple(self._listed(s) for s in studies if me in (*s.seats, *s.owners))
 
     def show(self, study: Study | str) -> Study:
-        found = self._find(study)
-        return self._describe(found, Plan.read(self._node, found).document)
+        return self._describe(Plan.read(self._node, self._find(study)))
 
     def stake(
         self, study: Study | str, *, class_map: Mapping[str, str] | None = None
@@ -110,7 +97,7 @@ class Studies:
         or an erasure has retired the versions that it used.
         """
         found = self._find(study)
-        return stake_in(self._node, found, self._selection(found, class_map))
+        return stake_in(self._node, Plan.read(self._node, found), self._selection(found, class_map))
 
     def approve(
         self,
@@ -122,7 +109,7 @@ class Studies:
         class_map: Mapping[str, str] | None = None,
         progress: Progress = silent,
     ) -> Study:
-        """Seal what the study needs, charge the patients' budget, and approve on the ledger."""
+        """Prepare what the study needs, charge the patients' budget, and approve on the ledger."""
         node, id_ = self._node, self._find(study).id
         selection = self._selection(node.state.study(id_), class_map)
         approval.approve(node, id_, allow_exact, selection, signoff(steward, ethics), progress)
@@ -138,13 +125,16 @@ class Studies:
         return self.show(study)
 
     def refuse(self, study: Study | str) -> Study:
-        """End a study that uses this hospital's data. Budget that was charged stays spent."""
-        approval.refuse(self._node, self._find(study).id)
+        """End a study of this hospital's data, or one's own. Charged budget stays spent."""
+        if (found := self._find(study)).recipient == self._node.me:
+            self._node.ledger.studies.abort(found.id, [])
+        else:
+            approval.refuse(self._node, found.id)
         return self.show(study)
 
     def wait(self, study: Study | str) -> Study:
         """Return once the study is complete. If it ends in another way, say how."""
-        id_ = self._find(study).id
+        id_, rounds = (found := self._find(study)).id, Plan.read(self._node, found).rounds
 
         def pending(state: State) -> str:
             if (found := state.studies.get(id_)) is None:
@@ -152,27 +142,46 @@ class Studies:
             if found.status == "completed":
                 return ""
             require_open(state, found)
-            return f"Study {short(id_)} needs {_awaiting(state, found)}."
+            return f"Study {short(id_)} needs {self._awaiting(found, rounds)}."
 
         wait(self._node, self._advance, pending, id_)
         return self.show(study)
 
-    def result(self, study: Study | str) -> Model:
-        """Wait for the study, and return its model. Only its recipient has that."""
+    def result(
+        self, study: Study | str, *, head: str | None = None, classes: Sequence[str] | None = None
+    ) -> Model:
+        """Wait for the study, and return its model. A blind one has several heads, at no cost."""
+        return outcomes.model(self._node, self._completed(study), head, classes)
+
+    def validation(self, study: Study | str) -> tuple[Validated, ...]:
+        """Wait for an `evaluate` study, and return each model's figures."""
+        return outcomes.validation(self._node, self._completed(study))
+
+    def _draw_up(self, datasets: Sequence[Reference], terms: dict[str, Any]) -> Proposal:
+        self._node.require_active()
+        if isinstance(datasets, str) or not datasets:
+            raise BadInput("A study needs a list of one or more datasets.")
+        with checked():
+            wanted = Wanted.model_validate({name: _plain(value) for name, value in terms.items()})
+        return draw_up(self._node, list(map(self._catalogue.find, datasets)), wanted)
+
+    def _completed(self, study: Study | str) -> Plan:
         if (found := self._find(study)).recipient != self._node.me:
             name = self._node.state.names([found.recipient])
-            raise Refused(f"Only {name} receives the model of study {short(found.id)}.")
+            raise Refused(f"Only {name} receives the result of study {short(found.id)}.")
         self.wait(study)
-        plan, statistics, head = recipient.result(self._node, self._find(study))
-        return Model(plan.document.spec, statistics, head, _epsilon(found), found.id.hex())
+        return Plan.read(self._node, self._find(study))
 
     def _selection(self, study: ledger.Study, class_map: Mapping[str, str] | None) -> Selection:
         """As this hospital approved it, or as it would with this map."""
-        for id_, seal in own_seals(self._node):
-            if id_ in study.seals.values():
-                return seal.selection
-        spec = Plan.read(self._node, study).document.spec
-        return Selection(spec=spec, renames=renaming(class_map, spec.classes))
+        node = self._node
+        sealed = (seal.selection for id_, seal in own_seals(node) if id_ in study.seals.values())
+        if approved := approved_selection(node, study.id) or next(sealed, None):
+            return approved
+        document = Plan.read(node, study).document
+        spent = exhausted(node, study.terms.rho) if document.leave_out_spent else frozenset()
+        renames = renaming(class_map, document.spec.classes)
+        return Selection(spec=document.spec, renames=renames, left_out=spent)
 
     def _find(self, study: Study | str) -> ledger.Study:
         studies = self._node.sync().studies
@@ -181,15 +190,19 @@ class Studies:
     def _listed(self, study: ledger.Study) -> Study:
         """One member's unreadable document must not hide the other studies, nor its own."""
         try:
-            return self._describe(study, Plan.read(self._node, study).document)
+            return self._describe(Plan.read(self._node, study))
         except CoprimeError as error:
-            unknown = FeatureSpec.model_construct(extractor="", side=0, weights="", classes=())
-            document = StudyDocument.model_construct(spec=unknown, moments=False, wait_hours=0)
-            return replace(self._describe(study, document), problems=(str(error),))
+            spec = FeatureSpec.model_construct(extractor="", side=0, weights="", classes=())
+            blank: dict[str, Any] = {"patients": 0, "counts": (), "wait_hours": 0}
+            document = StudyDocument.model_construct(
+                None, spec=spec, task=Blind(moments=False), **blank
+            )
+            return replace(self._describe(Plan(study, document)), problems=(str(error),))
 
-    def _describe(self, study: ledger.Study, document: StudyDocument) -> Study:
-        node, state, terms = self._node, self._node.state, study.terms
-        datasets = [state.dataset(*v) for v in zip(terms.datasets, terms.versions, strict=True)]
+    def _describe(self, plan: Plan) -> Study:
+        node, state, study, document = self._node, self._node.state, plan.study, plan.document
+        terms, task = study.terms, document.task
+        datasets = list(map(state.dataset, terms.datasets, terms.versions))
         labels: Sequence[str] = document.spec.classes
         with suppress(CoprimeError):
             labels = self._catalogue.labels(datasets)
@@ -197,29 +210,45 @@ class Studies:
             id=study.id.hex(),
             title=document.title,
             status=study.status,
+            kind=task.kind,
             recipient=state.names([study.recipient]),
-            owners=tuple(state.names([owner]) for owner in dict.fromkeys(study.owners)),
+            owners=tuple(state.names([owner]) for owner in plan.sites),
             datasets=tuple(map(self._catalogue.title, datasets)),
-            custodians=tuple(state.names([member]) for member in terms.custodians),
-            features=document.spec.extractor,
+            roster=tuple(state.names([member]) for member in terms.roster),
+            features=task.recipe.architecture
+            if isinstance(task, Network)
+            else document.spec.extractor,
+            calibrated=bool(document.spec.centre),
             classes=document.spec.classes,
             unlisted_classes=tuple(name for name in document.spec.classes if name not in labels),
             slices=document.spec.slices,
-            moments=document.moments,
+            moments=isinstance(task, Blind) and task.moments,
+            side=document.side,
+            leave_out_spent=document.leave_out_spent,
+            sources=tuple(source.hex() for source in document.sources),
+            rounds=plan.rounds,
             purpose=spelled(Purpose(terms.purpose)),
-            epsilon=_epsilon(study),
-            awaiting=_awaiting(state, study),
+            epsilon=outcomes.epsilon(study),
+            awaiting=self._awaiting(study, plan.rounds),
             ending=ending(state, study),
             problems=tuple(problems(node, study.id, *study.seals.values())),
         )
 
+    def _awaiting(self, study: ledger.Study, rounds: int) -> str:
+        node = self._node
+        if study.status != "open":
+            return ""
+        need, members = awaited(node.state, study)
+        if rounds == 1 or not is_ready(node.state, study):
+            return f"{need} from {node.state.names(members)}"
+        # Only the first round is on the ledger. The recipient and the roster count the rest.
+        request = checkpoint(node, study.id)
+        at = request.round if request else min(answered(node, study.id) + 1, rounds)
+        return f"round {at} of {rounds} from {node.state.names(study.terms.roster)}"
 
-def _epsilon(study: ledger.Study) -> float | None:
-    return None if study.terms.exact else epsilon_of(study.terms.rho)
 
-
-def _awaiting(state: State, study: ledger.Study) -> str:
-    if study.status != "open":
-        return ""
-    need, members = awaited(state, study)
-    return f"{need} from {state.names(members)}"
+def _plain(term: object) -> object:
+    """A study stands for its id, and a path for its text."""
+    if isinstance(term, list | tuple):
+        return list(map(_plain, term))
+    return term.id if isinstance(term, Study) else str(term) if isinstance(term, PathLike) else term

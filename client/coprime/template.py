@@ -4,26 +4,16 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
+from coprime.proposal import Wanted
 from coprime_ledger.errors import BadInput
 from coprime_node.disk import Location
 from coprime_node.records import MAX_FILE, first_problem
 
 
-class _Template(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    title: str = ""
-    datasets: list[str] = []
-    features: str = ""
-    classes: list[str] = []
-    slices: int = 0
-    custodians: list[str] = []
-    privacy: str = ""
-    epsilon: float = 0
-    purpose: str = ""
-    wait_hours: float = 0
+class _Template(Wanted):
+    datasets: list[str] | None = None
 
 
 def read_template(path: Location) -> dict[str, Any]:

@@ -118,8 +118,8 @@ class Studies(Contract):
     def record_reply(self, study: bytes, seat: int, digest: bytes) -> None:
         self._send("recordReply", study, seat, digest)
 
-    def complete(self, study: bytes, commitment: bytes) -> None:
-        self._send("complete", study, commitment)
+    def complete(self, study: bytes, commitment: bytes, result: bytes) -> None:
+        self._send("complete", study, commitment, result)
 
     def abort(self, study: bytes, missing: Sequence[Address]) -> None:
         self._send("abort", study, missing)

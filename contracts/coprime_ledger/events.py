@@ -40,7 +40,7 @@ LAYOUTS = {
     "StudyRefused": ["uint8"],
     "StudyKeyOffered": ["uint8", "bytes32", "bytes"],
     "ReplyRecorded": ["uint8", "bytes32"],
-    "StudyCompleted": ["bytes32"],
+    "StudyCompleted": ["bytes32", "bytes32"],
     "StudyAborted": ["address[]"],
     "PriceSet": [PRICE_ABI],
     "AccessRequested": ["bytes32", "uint8", "bytes32", PRICE_ABI],

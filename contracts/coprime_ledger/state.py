@@ -106,13 +106,14 @@ class State:
         allowance, terms = standing.allowance, study.terms
         if (
             standing.ended
+            or terms.federated
             or study.recipient not in allowance.recipients
             or not allowance.purposes >> terms.purpose & 1
             or not 0 < terms.rho <= standing.left
         ):
             return {}
         seals = [self.seals[seal] for seal in allowance.seals]
-        offered = {(s.dataset, s.number): s.id for s in seals if s.custodians == terms.custodians}
+        offered = {(s.dataset, s.number): s.id for s in seals if s.custodians == terms.roster}
         wanted = {
             position: offered.get((terms.datasets[position], terms.versions[position]), b"")
             for position, owner in enumerate(study.owners)
@@ -176,16 +177,18 @@ class State:
                 study = Study(subject, actor, terms, owners)
                 self.studies[subject] = self.open_studies[subject] = study
             case "StudyApproved", (position, seal, commitment):
-                self.studies[subject].seals[position] = seal
-                self.studies[subject].approvals[actor] = commitment
+                (study := self.studies[subject]).approved.add(position)
+                study.seals |= {} if study.terms.federated else {position: seal}
+                study.approvals[actor] = commitment
             case "StudyRefused", _:
                 self._close(subject, "refused").named = (actor,)
             case "StudyKeyOffered", (seat, key, signature):
                 self.studies[subject].offers[seat] = Offer(key, signature)
             case "ReplyRecorded", (seat, digest):
                 self.studies[subject].replies[seat] = digest
-            case "StudyCompleted", (commitment,):
-                self._close(subject, "completed").commitment = commitment
+            case "StudyCompleted", (commitment, result):
+                study = self._close(subject, "completed")
+                study.commitment, study.result = commitment, result
             case "StudyAborted", (missing,):
                 self._close(subject, "aborted").named = missing
             case "PriceSet", (price,):
@@ -274,6 +277,7 @@ class State:
 
     def _use(self, standing: Standing, study: Study) -> None:
         study.seals |= self.covered(standing, study)
+        study.approved |= study.seals.keys()
         study.approvals[standing.owner] = standing.allowance.commitment
         standing.left -= study.terms.rho
         standing.studies.append(study.id)

@@ -96,8 +96,10 @@ class Study:
     terms: Terms
     owners: tuple[Address, ...]
     """The owner of each of the terms' datasets."""
+    approved: set[int] = field(default_factory=set)
+    """The positions in the terms of the datasets whose use is approved."""
     seals: dict[int, bytes] = field(default_factory=dict)
-    """The seal that an owner approved, by its dataset's position in the terms."""
+    """In a blind study, the seal that was approved at each."""
     approvals: dict[Address, bytes] = field(default_factory=dict)
     """Each owner's commitment to who approved, and under which ethics reference."""
     offers: dict[int, Offer] = field(default_factory=dict)
@@ -108,14 +110,19 @@ class Study:
     cause: str = ""
     """What cancelled it."""
     commitment: bytes = b""
+    result: bytes = b""
 
     @property
     def seats(self) -> tuple[Address, ...]:
-        return *self.terms.custodians, self.recipient
+        return *self.terms.roster, self.recipient
+
+    @property
+    def recipient_seat(self) -> int:
+        return len(self.terms.roster)
 
     @property
     def unapproved(self) -> list[Address]:
-        return [owner for position, owner in enumerate(self.owners) if position not in self.seals]
+        return [owner for at, owner in enumerate(self.owners) if at not in self.approved]
 
 
 @dataclass

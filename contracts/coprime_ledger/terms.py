@@ -12,7 +12,6 @@ from eth_utils.crypto import keccak
 Address = ChecksumAddress
 
 CUSTODIANS = 3
-RECIPIENT_SEAT = CUSTODIANS
 DAY = 24 * 3600
 MOTION_SECONDS = 30 * DAY
 RECEIPT_GRACE_SECONDS = 3 * DAY
@@ -93,12 +92,14 @@ class Terms(NamedTuple):
     exact: bool
     rho: int
     purpose: int
-    custodians: tuple[Address, ...]
+    federated: bool
+    roster: tuple[Address, ...]
+    """Who computes: the three custodians, or the owners and whoever makes them up to three."""
     datasets: tuple[bytes, ...]
     versions: tuple[int, ...]
 
 
-TERMS_ABI = "(bytes32,bool,uint32,uint8,address[3],bytes32[],uint32[])"
+TERMS_ABI = "(bytes32,bool,uint32,uint8,bool,address[],bytes32[],uint32[])"
 
 
 class Allowance(NamedTuple):

@@ -98,7 +98,10 @@ contract Datasets is Erasures {
     ) external {
         address me = _members.hospitalFor(msg.sender);
         require(ownerOf(dataset, version) == me, NotTheOwner(me));
-        requireCustodians(custodians);
+        for (uint256 i; i < 3; ++i) {
+            _members.requireVoter(custodians[i]);
+            require(custodians[i] != custodians[(i + 1) % 3], NamedTwice(custodians[i]));
+        }
         bytes32 id = _id(me, handle);
         Seal storage seal = _seals[id];
         require(seal.version == 0, SealExists(id));
@@ -164,14 +167,6 @@ contract Datasets is Erasures {
     function sealedVersion(bytes32 id) external view returns (bytes32 dataset, uint32 version) {
         require(!_seals[id].lost, WrongSeal(id));
         return (_seals[id].dataset, _seals[id].version);
-    }
-
-    /// @notice Revert unless these are three different active hospitals or trustees.
-    function requireCustodians(address[3] calldata custodians) public view {
-        for (uint256 i; i < 3; ++i) {
-            _members.requireVoter(custodians[i]);
-            require(custodians[i] != custodians[(i + 1) % 3], NamedTwice(custodians[i]));
-        }
     }
 
     /// @notice Revert unless the seal is of this version, for these custodians in this order.

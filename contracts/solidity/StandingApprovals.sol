@@ -49,7 +49,7 @@ abstract contract StandingApprovals {
     error NotInForce(bytes32 standing);
     /// @notice The standing approval has expired.
     error Expired(uint64 expiry);
-    /// @notice The standing approval does not cover this recipient or purpose, and never covers an exact study.
+    /// @notice The standing approval does not cover this recipient or purpose, and never covers an exact or a federated study.
     error NotCovered(bytes32 standing);
     /// @notice The study costs more than the standing approval has left.
     error ReserveSpent(uint32 left, uint32 cost);

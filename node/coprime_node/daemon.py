@@ -20,7 +20,7 @@ from coprime_node.checkpoints import Checkpoints
 from coprime_node.database import transaction
 from coprime_node.flower.carrier import Pending
 from coprime_node.node import Duty, Node, check_encoder
-from coprime_node.studies import approval, custody, recipient, reply, seats, standing
+from coprime_node.studies import approval, custody, recipient, reply, results, seats, standing
 
 log = logging.getLogger(__name__)
 
@@ -131,6 +131,7 @@ EVEN_IF_SUSPENDED = (
     erasures.duties,
     holding.releases,
     custody.deletions,
+    seats.deletions,
     granting.deletions,
     fetching.deletions,
 )
@@ -145,5 +146,6 @@ DUTIES = (
     seats.duties,
     reply.duties,
     recipient.duties,
+    results.duties,
     durability.duties,
 )

@@ -60,11 +60,17 @@ CREATE TABLE releases (
 ) STRICT;
 -- The public halves of one-time keys, which outlive their secrets.
 CREATE TABLE offers (context BLOB PRIMARY KEY, key BLOB NOT NULL) STRICT;
-CREATE TABLE replies (study BLOB PRIMARY KEY, inputs BLOB NOT NULL, envelope BLOB NOT NULL) STRICT;
+-- How this hospital applies each study that it has approved.
+CREATE TABLE selections (study BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT;
+CREATE TABLE replies (
+    study BLOB NOT NULL, round INTEGER NOT NULL, inputs BLOB NOT NULL, envelope BLOB NOT NULL,
+    PRIMARY KEY (study, round)
+) STRICT;
 -- Studies that were under way when this home was restored.
 CREATE TABLE shunned (study BLOB PRIMARY KEY) STRICT;
-CREATE TABLE waits (study BLOB PRIMARY KEY, since REAL NOT NULL) STRICT;
-CREATE TABLE models (study BLOB PRIMARY KEY, salt BLOB NOT NULL, model BLOB NOT NULL) STRICT;
+-- A recipient's checkpoint: the request of the round in hand, and since when it has waited.
+CREATE TABLE rounds (study BLOB PRIMARY KEY, request BLOB, since REAL NOT NULL) STRICT;
+CREATE TABLE results (study BLOB PRIMARY KEY, commitment BLOB NOT NULL, cid BLOB NOT NULL) STRICT;
 
 CREATE TABLE decisions (
     kind TEXT NOT NULL, subject BLOB NOT NULL, contract TEXT NOT NULL, call BLOB NOT NULL,
@@ -77,7 +83,7 @@ INSERT INTO marks VALUES ('changes', 0);
 
 BACKED_UP = (
     *("patients", "datasets", "erasures", "barred", "grants", "disclosures", "seals"),
-    *("standings", "signoffs", "releases", "shunned", "models", "decisions"),
+    *("standings", "signoffs", "releases", "shunned", "decisions"),
 )
 """With the secrets, these hold what neither the ledger nor the block stores could give back."""
 

@@ -15,7 +15,7 @@ from coprime_node.archive.holding import latest_version, staged_key
 from coprime_node.archive.manifest import retire_manifest_keys, retired_manifest_keys
 from coprime_node.node import Duty, Node
 from coprime_node.parallel import silent
-from coprime_node.studies import custody, sealing
+from coprime_node.studies import custody, sealing, seats
 
 
 def duties(node: Node) -> Iterator[Duty]:
@@ -80,5 +80,11 @@ def _remains(node: Node, erasure: Erasure) -> bool:
         unsealed = any(own.reseal for own in own_erasures(node).values())
         if unsealed or not _is_rewritten(node, erasure):
             return True
-    deletions = custody.deletions, granting.deletions, fetching.deletions, backup.duties
+    deletions = (
+        custody.deletions,
+        seats.deletions,
+        granting.deletions,
+        fetching.deletions,
+        backup.duties,
+    )
     return any(True for source in deletions for _ in source(node))

@@ -105,6 +105,8 @@ class Settings(Record):
     """More names for the hub's certificate, beside the one in the consortium file."""
     keep_private: tuple[Annotated[str, AfterValidator(_private_rule)], ...] = ()
     """Private DICOM attributes that survive de-identification, each as GROUP,CREATOR,ELEMENT."""
+    architectures: tuple[str, ...] | None = None
+    """The networks that studies may train here. By default, only Coprime's own."""
     check_hours: float = Field(default=24, gt=0, le=366 * 24)
     """How often other holders are challenged. All of this node's blocks are read at every 7th."""
     monitor_port: int = Field(default=DEFAULT_MONITOR_PORT, ge=0, le=65535)

@@ -26,6 +26,7 @@ class Staging:
         self.node.claims.add(subject, self.written)
 
     def _note(self, cid: Cid) -> None:
+        # Threads may share it: each of these is one indivisible step.
         self.journal.write(cid)
         self.written.append(cid)
 

@@ -33,9 +33,10 @@ class Vault:
         with transaction(self._database):
             self._database.execute("INSERT INTO secrets VALUES (?, ?)", [_text(name), ciphertext])
 
-    def names(self) -> list[str]:
+    def names(self, beginning: str = "") -> list[str]:
         """Each is a name of one part."""
-        return [name for (name,) in self._database.execute("SELECT name FROM secrets")]
+        query = "SELECT name FROM secrets WHERE name >= ?1 AND name < ?1 || '~'"
+        return [name for (name,) in self._database.execute(query, [beginning])]
 
     def ensure(self, name: Name, draw: Callable[[], bytes] = new_key) -> bytes:
         """Return a key, drawing it the first time that it is asked for."""

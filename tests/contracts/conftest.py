@@ -117,7 +117,9 @@ class World:
         return owned_id(owner.me, handle)
 
     def terms(self, *datasets):
-        return Terms(word(), False, 373143, 0, self.custodians, datasets, (1,) * len(datasets))
+        return Terms(
+            word(), False, 373143, 0, False, self.custodians, datasets, (1,) * len(datasets)
+        )
 
     def propose(self, terms):
         self.r.studies.propose(terms)

@@ -94,7 +94,7 @@ def approved(members, **terms):
 
 def request_of(members, study):
     node = members["researcher"]._node
-    return Plan.read(node, node.sync().study(bytes.fromhex(study.id))).request
+    return Plan.read(node, node.sync().study(bytes.fromhex(study.id))).request()
 
 
 def plaintext(members):

@@ -52,7 +52,7 @@ def ready_request(testnet, nodes, study):
     while testnet._embedded.step():
         pass
     researcher.carrier = carrier
-    return Plan.read(researcher, researcher.sync().study(bytes.fromhex(study.id))).request
+    return Plan.read(researcher, researcher.sync().study(bytes.fromhex(study.id))).request()
 
 
 def test_an_exact_study_opens_the_training_rows_statistics_and_no_held_out_row(testnet, datasets):

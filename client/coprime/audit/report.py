@@ -74,7 +74,7 @@ def _budgets(state: State) -> dict[bytes, Counter[str]]:
         for seal in standing.allowance.seals:
             budgets[state.seals[seal].dataset].update(rho=standing.allowance.reserve, standing=1)
     for study in state.studies.values():
-        for position in study.seals:
+        for position in study.approved:
             charged = (study.owners[position], study.id) not in resting
             budget = budgets[study.terms.datasets[position]]
             budget.update({"exact" if study.terms.exact else "private": 1})

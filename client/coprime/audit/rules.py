@@ -11,7 +11,6 @@ from coprime_ledger.subjects import Grant, Study
 from coprime_ledger.terms import (
     CUSTODIANS,
     RECEIPT_GRACE_SECONDS,
-    RECIPIENT_SEAT,
     Consortium,
     Price,
     Purpose,
@@ -108,6 +107,9 @@ def broken_rule(consortium: Consortium, state: State, event: Event) -> str:
                 "an erased version enters no study": not any(
                     map(state.is_retired, terms.datasets, terms.versions)
                 ),
+                "a roster has three or more members": CUSTODIANS
+                <= len(set(terms.roster))
+                == len(terms.roster),
                 "a study is proposed once": subject not in state.studies,
             }
         case _:
@@ -140,11 +142,12 @@ def _study_rules(state: State, study: Study, event: Event) -> dict[str, bool]:
     rules = {"a study that has ended stays ended": study.status in ("open", "cancelled")}
     match event.kind, event.fields():
         case "StudyApproved", (position, seal_id, _):
-            seal, terms = state.seals[seal_id], study.terms
-            wanted = terms.datasets[position], terms.versions[position], terms.custodians
+            terms, seal = study.terms, state.seals.get(seal_id)
+            wanted = terms.datasets[position], terms.versions[position], terms.roster
+            sealed = seal and (seal.dataset, seal.number, seal.custodians)
             return rules | {
                 "only its owner approves a dataset's use": study.owners[position] == event.actor,
-                "the seal is the study's": (seal.dataset, seal.number, seal.custodians) == wanted,
+                "the seal is the study's": terms.federated or sealed == wanted,
             }
         case "StandingUsed", (standing_id,):
             standing = state.standings[standing_id]
@@ -162,9 +165,9 @@ def _study_rules(state: State, study: Study, event: Event) -> dict[str, bool]:
             return rules | {
                 "a reply needs every owner's approval": not study.unapproved,
                 "a cancelled study gets no reply": study.status == "open",
-                "only custodians reply": study.terms.custodians[seat] == event.actor,
-                "a custodian replies once": seat not in study.replies,
+                "only the roster replies": study.terms.roster[seat] == event.actor,
+                "each seat replies once": seat not in study.replies,
             }
         case "StudyCompleted", _:
-            rules["a model needs all three replies"] = len(study.replies) == CUSTODIANS
-    return rules | {"only its recipient ends a study": study.seats[RECIPIENT_SEAT] == event.actor}
+            rules["a result needs every reply"] = len(study.replies) == len(study.terms.roster)
+    return rules | {"only its recipient ends a study": study.recipient == event.actor}

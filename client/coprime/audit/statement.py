@@ -32,7 +32,7 @@ class Use(Record):
         if study := state.studies.get(id_):
             kind: Kind = "exact study" if study.terms.exact else "private study"
             members, purposes = [study.recipient], [study.terms.purpose]
-            outcome: str = "gave a model" if study.status == "completed" else study.status
+            outcome: str = "gave a result" if study.status == "completed" else study.status
         elif grant := state.grants.get(id_):
             kind, members, purposes = "grant", [grant.grantee], [grant.purpose]
             outcome = f"{grant.status(now)}, {'' if grant.released else 'not '}fetched"

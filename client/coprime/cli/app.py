@@ -12,6 +12,7 @@ from coprime.cli import (
     dataset,
     intake,
     member,
+    model,
     node,
     standing,
     study,
@@ -21,7 +22,7 @@ from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
 app = group("Hospitals archive medical images and train classifiers together, on encrypted shares.")
-for module in testnet, node, member, dataset, access, study, audit:
+for module in testnet, node, member, dataset, access, study, model, audit:
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 study.app.add_typer(standing.app, name="standing")
 node.app.command()(backup.backup)
@@ -57,7 +58,7 @@ def demo(
     ] = None,
     features: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="resnet18 (the default with --data) or pixels."),
+        typer.Option(metavar="NAME", help="The default with --data is resnet18."),
     ] = None,
     keep: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Leave the testnet in this new folder.")

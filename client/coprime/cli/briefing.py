@@ -44,20 +44,39 @@ def describe(study: "Study", stake: "Stake | None") -> Iterator[str]:
 def _request(study: "Study") -> Iterator[str]:
     if study.title:
         yield f'In the proposer\'s words: "{study.title}"'
-    yield f"{study.recipient} wants a classifier that tells {listed(study.classes)} apart."
+    wants = {
+        "calibration": "wants to prepare a later study that tells {} apart",
+        "evaluation": "wants to know how well its models tell {} apart here",
+    }.get(study.kind, "wants a classifier that tells {} apart")
+    yield f"{study.recipient} {wants.format(listed(study.classes))}."
     yield f"The purpose is {study.purpose}. Only {study.recipient} receives the result."
     yield f"It uses {listed(study.datasets)}."
+    if study.sources:
+        yield f"It builds on study {listed(source[:12] for source in study.sources)}."
 
 
 def _computation(study: "Study") -> Iterator[str]:
     summary = (
         "a small copy of itself" if study.features == "pixels" else f"{study.features} features"
     )
-    yield f"Each image is reduced to {summary}, which is sealed before it leaves its hospital."
-    yield f"{listed(study.custodians)} compute on the sealed rows."
-    yield "No one of them can read those rows. Any two of them could, if they worked together."
-    spread = ", and how the features vary together" if study.moments else ""
-    yield f"The result is the number of patients and the average features of each class{spread}."
+    if study.kind == "blind":
+        yield f"Each image is reduced to {summary}, which is sealed before it leaves its hospital."
+        yield f"{listed(study.roster)} compute on the sealed rows."
+        yield "No one of them can read those rows. Any two of them could, if they worked together."
+        spread = ", and how the features vary together" if study.moments else ""
+        yield f"The result is the number of patients and each class's average features{spread}."
+    elif study.kind == "evaluation":
+        yield "The models come to the hospitals, and no image leaves."
+        yield f"{study.recipient} learns each hospital's own counts of right and wrong answers."
+    else:
+        yield {
+            "calibration": f"Each image is reduced to {summary}, to find their average and spread. "
+            "Every member will see those.",
+            "head": f"Each image is reduced to {summary}, on which a linear classifier is trained.",
+            "network": f"A whole {study.features} network is trained on the images.",
+        }[study.kind]
+        yield f"No image leaves. In each of {study.rounds} rounds, {listed(study.roster)} send"
+        yield "masked updates, of which only the sum can be read. They all see the model as it grows."
     if study.epsilon is None:
         yield "It is NOT PRIVATE: no noise is added, and it can show who was in the study."
     else:
@@ -65,7 +84,10 @@ def _computation(study: "Study") -> Iterator[str]:
 
 
 def _patients(study: "Study", stake: "Stake") -> Iterator[str]:
-    yield f"It uses {stake.images:,} images of {stake.patients:,} of your patients, none held out."
+    which = {"train": "none held out", "test": "all held out", "all": "held out or not"}[study.side]
+    yield f"It uses {stake.images:,} images of {stake.patients:,} of your patients, {which}."
+    if stake.left_out:
+        yield f"{stake.left_out:,} more stay out, because their budget cannot cover it."
     if stake.other_classes:
         yield f"Images of other classes stay out: {counted(stake.other_classes)}."
         yield "If one of those is the study's class by another name, add --map YOURS=THEIRS."

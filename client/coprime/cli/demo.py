@@ -43,6 +43,7 @@ def _print(report: Report) -> None:
         table.add_column(heading, justify="right")
     models = {f"{name} alone": metrics for name, metrics in report.alone.items()} | {
         f"blind private (ε = {report.epsilon:g})": report.blind_private,
+        f"federated private (ε = {report.epsilon:g})": report.federated_private,
         "blind exact (not private)": report.blind_exact,
         "pooled plaintext": report.plaintext,
     }

@@ -54,7 +54,10 @@ ClassMap = Annotated[
     list[str] | None,
     Option("--map", metavar="YOURS=THEIRS", help="Count one of your classes as the study's."),
 ]
-Features = Annotated[str | None, Option(metavar="NAME", help="resnet18 (the default) or pixels.")]
+Features = Annotated[
+    str | None,
+    Option(metavar="NAME", help="resnet18 (the default), dinov2-small, inception-v3 or pixels."),
+]
 Classes = Annotated[
     list[str] | None,
     Option("--class", metavar="NAME", help="Repeat for each class. The default is all of them."),
@@ -82,11 +85,11 @@ def group(purpose: str) -> Typer:
     )
 
 
-def pairs(typed: list[str] | None) -> dict[str, str]:
+def pairs(typed: list[str] | None, option: str = "--map") -> dict[str, str]:
     halves = [text.rpartition("=") for text in typed or []]
     found = {own: wanted for own, _, wanted in halves}
     if len(found) < len(halves) or not all([*found, *found.values()]):
-        raise BadParameter("give each of your classes once, as YOURS=THEIRS.", param_hint="--map")
+        raise BadParameter("give each name once, with an = and a value.", param_hint=option)
     return found
 
 

@@ -34,6 +34,7 @@ class Report:
     epsilon: float
     alone: dict[str, Metrics]
     blind_private: Metrics
+    federated_private: Metrics
     blind_exact: Metrics
     plaintext: Metrics
     statistics_identical: bool
@@ -48,7 +49,7 @@ class Report:
         return self.statistics_identical and self.restored and self.audit_ok
 
     def to_json(self) -> dict[str, Any]:
-        pooled = "blind_private", "blind_exact", "plaintext"
+        pooled = "blind_private", "federated_private", "blind_exact", "plaintext"
         scores = {
             metric: {"alone": [getattr(alone, metric) for alone in self.alone.values()]}
             | {model: getattr(getattr(self, model), metric) for model in pooled}

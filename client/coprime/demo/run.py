@@ -142,13 +142,16 @@ class _Demo:
         custodians = ", ".join(sealed.custodians)
         say(f"The custodians are {custodians}. It takes two together to read the rows.")
 
-        with self.stage("private_study", "Running the private study"):
+        with self.stage("private_study", "Running the private blind study"):
             private = self.study(testnet, owned, exact=False)
         say(f"The owners approved. Each patient is covered at ε = {DEFAULT_EPSILON:g}, δ = 1e-5.")
+        with self.stage("federated_study", "Running the private federated study"):
+            federated = self.study(testnet, owned, exact=False, method="federated")
+        say("Each hospital trained at home, and only sums of masked, noised updates were opened.")
         with self.stage("exact_study", "Running the exact study"):
             exact = self.study(testnet, owned, exact=True)
         say(
-            "The exact study is NOT PRIVATE: approving it gives up the private study's "
+            "The exact study is NOT PRIVATE: approving it gives up the private studies' "
             "guarantee for these patients. It is here for comparison."
         )
 
@@ -185,6 +188,7 @@ class _Demo:
             epsilon=DEFAULT_EPSILON,
             alone=scores,
             blind_private=private.evaluate(held_out),
+            federated_private=federated.evaluate(held_out),
             blind_exact=exact.evaluate(held_out),
             plaintext=plaintext,
             statistics_identical=identical,
@@ -210,11 +214,18 @@ class _Demo:
             for hospital, added in owned
         ]
 
-    def study(self, testnet: Testnet, owned: list[tuple[Member, Added]], exact: bool) -> Model:
+    def study(
+        self,
+        testnet: Testnet,
+        owned: list[tuple[Member, Added]],
+        exact: bool,
+        method: str = "blind",
+    ) -> Model:
         study = testnet.researcher.studies.propose(
             [added.dataset for _, added in owned],
             features=self.features,
             classes=self.classes,
+            method=method,
             privacy="exact" if exact else "private",
         )
         for hospital, _ in owned:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from coprime_ml.discriminant import Discriminant
+from coprime_ml.graph import IMAGENET_MEAN, IMAGENET_STD
 from coprime_ml.networks.architectures import Weights
 from coprime_ml.networks.images import PIXEL_RING, Pixels
 from coprime_ml.networks.recipe import Recipe
-from coprime_ml.resnet import IMAGENET_MEAN, IMAGENET_STD
 from coprime_ml.rounds import Arrays
 
 # A state is finite, so this stands for the score of a class that is never predicted.

@@ -79,6 +79,7 @@ class CatalogueCard(Record):
 
     name: str = Field(min_length=1, max_length=MAX_NAME)
     patients: int = Field(ge=0)
+    held_out: int = Field(default=0, ge=0)
     images: dict[Annotated[str, Field(max_length=MAX_CLASS_NAME)], int] = Field(
         max_length=MAX_CLASSES
     )
@@ -100,6 +101,7 @@ class CatalogueCard(Record):
         return cls(
             name=name,
             patients=round(len({entry.patient for entry in entries}), -1),
+            held_out=round(len({entry.patient for entry in entries if entry.split == "test"}), -1),
             images={label: round(count, -1) for label, count in sorted(labels.items())},
             description=manifest.description,
             modalities=tuple(sorted(code for code, _ in modalities.most_common(MAX_MODALITIES))),

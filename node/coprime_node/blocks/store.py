@@ -92,7 +92,8 @@ class BlockStore(ABC):
         if len(data) < MAX_BLOCK:
             return self.put(INLINE + data, before)
         pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
-        return self.put(LISTED + b"".join(self.put(piece, before) for piece in pieces), before)
+        stored = in_threads(lambda piece: self.put(piece, before), pieces, BLOCKS_IN_FLIGHT)
+        return self.put(LISTED + b"".join(stored), before)
 
     def get_blob(self, root: Cid, limit: int) -> bytes:
         inline, pieces = self._open_blob(root, limit)

@@ -22,9 +22,9 @@ def encrypt(key: bytes, plaintext: bytes, context: bytes) -> bytes:
     return b"".join([nonce, encryptor.update(plaintext), encryptor.finalize(), encryptor.tag])
 
 
-def decrypt(key: bytes, ciphertext: bytes, context: bytes, what: str) -> bytes:
+def decrypt(key: bytes, ciphertext: bytes | memoryview, context: bytes, what: str) -> bytes:
     try:
-        mode = modes.GCM(ciphertext[:NONCE_BYTES], ciphertext[-TAG_BYTES:])
+        mode = modes.GCM(bytes(ciphertext[:NONCE_BYTES]), bytes(ciphertext[-TAG_BYTES:]))
         decryptor = Cipher(algorithms.AES256(key), mode).decryptor()
         decryptor.authenticate_additional_data(context)
         plaintext = decryptor.update(memoryview(ciphertext)[NONCE_BYTES:-TAG_BYTES])

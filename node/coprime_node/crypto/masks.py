@@ -1,6 +1,6 @@
 """The one masking primitive: an AES-CTR keystream, reduced into the ring."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
@@ -33,11 +33,18 @@ def add_mask(residues: Residues, key: bytes, block: int = 0, *, negate: bool = F
             RING.add(piece, channel, words[:count], negate=negate)
 
 
-def add_zero_sum_mask(
-    residues: Residues, seat: int, secret: bytes, keys: Mapping[int, X25519PublicKey], round_: bytes
-) -> None:
-    """Mask a reply so that only the sum of every seat's replies means anything."""
-    for other, key in keys.items():
-        if other != seat:
-            context = Tag.PAIR_MASK.context(round_, *sorted((seat, other)))
-            add_mask(residues, agree(secret, key, context), negate=other < seat)
+def zero_sum_mask(
+    seat: int, secret: bytes, keys: Mapping[int, X25519PublicKey], round_: bytes
+) -> Callable[[Residues, int], None]:
+    """Masks a block of a reply, so that only the sum of every seat's replies means anything."""
+    pairs = {
+        other: agree(secret, key, Tag.PAIR_MASK.context(round_, *sorted((seat, other))))
+        for other, key in keys.items()
+        if other != seat
+    }
+
+    def mask(residues: Residues, block: int) -> None:
+        for other, key in pairs.items():
+            add_mask(residues, key, block, negate=other < seat)
+
+    return mask

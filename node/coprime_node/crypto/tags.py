@@ -40,6 +40,8 @@ class Tag(StrEnum):
     COHORT_SALT = "coprime/cohort-salt/1"
     COHORT_LEAF = "coprime/cohort-leaf/1"
     COHORT_NODE = "coprime/cohort-node/1"
+    PARCEL = "coprime/parcel/1"
+    RESULT = "coprime/result/1"
     LOT = "coprime/lot/1"
     RELEASE = "coprime/release/1"
     ERASURE = "coprime/erasure/1"

@@ -36,7 +36,7 @@ def study_socket(home: Path, vitals: Vitals) -> Starlette:
             # What is wrong with this machine is for its operator, and not for the consortium.
             public = isinstance(error, Refused | BadInput)
             return PlainTextResponse(
-                str(error) if public else "A custodian has a local fault.", 409
+                str(error) if public else "A member of the roster has a local fault.", 409
             )
         vitals.replies += 1
         log.info("A study request was answered.")

@@ -1,1 +1,1 @@
-"""Blind studies: sealing, custody, approval, and the one round that gives a model."""
+"""Studies: sealing and custody, approval, the rounds, and the result."""

@@ -10,9 +10,9 @@ from coprime_node.database import transaction
 from coprime_node.node import Duty, Node
 from coprime_node.parallel import Progress
 from coprime_node.signoff import Signoff
-from coprime_node.studies import budget, sealing
+from coprime_node.studies import budget, sealing, sites
 from coprime_node.studies.examples import Selection
-from coprime_node.studies.plan import require_open
+from coprime_node.studies.plan import Plan, own_datasets, require_open
 
 
 def approve(
@@ -23,7 +23,7 @@ def approve(
     signoff: Signoff,
     progress: Progress,
 ) -> None:
-    """Seal what the study needs and charge the budget. The daemon then tells the ledger."""
+    """Prepare what the study needs and charge the budget. The daemon then tells the ledger."""
     study, datasets = _own_part(node, study_id)
     if node.me not in study.unapproved or _is_approved(node, study):
         return
@@ -33,22 +33,33 @@ def approve(
             "was in it, whatever other studies promised those patients.",
             hint="To accept that, approve it with --allow-exact (allow_exact=True in Python).",
         )
-    patients = budget.cohort_of(node, datasets.values(), selection)
-    # Checked now so that a refusal comes before minutes of sealing, and again when it is charged.
-    budget.require_allowed(node, study.terms.rho, patients)
-    seals = [
-        (
-            study_id,
-            position,
-            sealing.seal(node, dataset, selection, study.terms.custodians, progress),
-        )
-        for position, dataset in datasets.items()
-    ]
+    # Checked now so that a refusal comes before minutes of work, and again when it is charged.
+    patients = require_approvable(node, plan := Plan.read(node, study), selection)
+    seals = []
+    for position, dataset in datasets.items():
+        if study.terms.federated:
+            sites.prepare(node, plan, dataset, selection, progress)
+            seal = bytes(32)
+        else:
+            seal = sealing.seal(node, dataset, selection, study.terms.roster, progress)
+        seals.append((study_id, position, seal))
     with transaction(node.database):
         if not _is_approved(node, study):
             budget.charge(node, study_id, study.terms.rho, patients)
             signoff.store(node, study_id, patients)
+            row = study_id, selection.to_bytes()
+            node.database.execute("INSERT INTO selections VALUES (?, ?)", row)
             node.database.executemany("INSERT INTO approvals VALUES (?, ?, ?)", seals)
+
+
+def require_approvable(node: Node, plan: Plan, selection: Selection) -> budget.Contributions:
+    """Return the cohort, or say why this hospital cannot approve."""
+    datasets, side = own_datasets(node, plan.study).values(), plan.document.side
+    patients = budget.cohort_of(node, datasets, selection, side)
+    if plan.study.terms.federated:
+        sites.require_able(node, plan, patients)
+    budget.require_allowed(node, plan.study.terms.rho, patients)
+    return patients
 
 
 def refuse(node: Node, study_id: bytes) -> None:
@@ -59,19 +70,14 @@ def refuse(node: Node, study_id: bytes) -> None:
 def duties(node: Node) -> Iterator[Duty]:
     for id_, position, seal in node.database.execute("SELECT * FROM approvals").fetchall():
         study = node.state.studies.get(id_)
-        wanted = study and study.status == "open" and position not in study.seals
-        if wanted and seal in node.state.seals and (signoff := Signoff.find(node, id_)):
+        wanted = study and study.status == "open" and position not in study.approved
+        if (
+            wanted
+            and (seal in node.state.seals or not any(seal))
+            and (signoff := Signoff.find(node, id_))
+        ):
             send = partial(node.ledger.studies.approve, id_, position, seal, signoff.commitment)
             yield Duty(id_, "approve the study", send)
-
-
-def own_datasets(node: Node, study: Study) -> dict[int, Dataset]:
-    """This node's datasets in a study, by position."""
-    return {
-        position: node.state.dataset(study.terms.datasets[position], study.terms.versions[position])
-        for position, owner in enumerate(study.owners)
-        if owner == node.me
-    }
 
 
 def _own_part(node: Node, study_id: bytes) -> tuple[Study, dict[int, Dataset]]:

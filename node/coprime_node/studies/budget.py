@@ -12,7 +12,7 @@ from coprime_node.archive.manifest import Entry, has_manifest_key, read_manifest
 from coprime_node.crypto.tags import Part, Tag
 from coprime_node.database import transaction
 from coprime_node.node import Node
-from coprime_node.studies.examples import Selection
+from coprime_node.studies.examples import Selection, Side
 from coprime_node.studies.sealing import no_cohort
 
 MIN_EXACT_PATIENTS = 10
@@ -31,14 +31,16 @@ def contributions(entries: Iterable[Entry], slices: int) -> Contributions:
     return {patient: Tag.CONTRIBUTION.hash(*files) for patient, files in parts.items()}
 
 
-def cohort_of(node: Node, datasets: Iterable[Dataset], selection: Selection) -> Contributions:
-    """The training patients of datasets that are to be used together."""
+def cohort_of(
+    node: Node, datasets: Iterable[Dataset], selection: Selection, side: Side = "train"
+) -> Contributions:
+    """The patients of datasets that are to be used together."""
     patients: dict[str, bytes] = {}
     for dataset in datasets:
-        cohort = selection.cohort(read_manifest(node, dataset).entries, "train")
+        cohort = selection.cohort(read_manifest(node, dataset).entries, side)
         _require_current(node, dataset, cohort)
         if not (own := contributions(cohort, selection.spec.slices)):
-            raise no_cohort(dataset, selection.spec)
+            raise no_cohort(dataset, selection, side)
         if shared := own.keys() & patients.keys():
             raise Refused(
                 f"{len(shared)} of {node.name}'s patients are in two of these datasets. "
@@ -62,6 +64,20 @@ def released_exactly(node: Node) -> set[str]:
     return _enrolled(node) if ANYONE in found else found
 
 
+def exhausted(node: Node, rho: int) -> frozenset[str]:
+    """The patients whose lifetime budget cannot cover this."""
+    count_unrecorded(node)
+    limit, charged = rho_of(node.home.settings.lifetime_epsilon) - rho, spent(node)
+    return frozenset(p for p in _enrolled(node) if rho and charged.get(p, 0) > limit)
+
+
+def charged_for(node: Node, study: bytes) -> Contributions:
+    """The cohort that this hospital put into a study, by its own approval or a standing one."""
+    subjects = [study, *(s.id for s in node.state.standings.values() if study in s.studies)]
+    query = "SELECT patient, contribution FROM releases WHERE study = ?"
+    return dict(row for subject in subjects for row in node.database.execute(query, [subject]))
+
+
 def count_unrecorded(node: Node) -> int:
     """Charge every patient for the approvals that the ledger has and this home has lost."""
     recorded = {row[0] for row in node.database.execute("SELECT DISTINCT study FROM releases")}
@@ -74,13 +90,17 @@ def count_unrecorded(node: Node) -> int:
 
 
 def apportion_unrecorded(node: Node) -> None:
-    """Narrow those charges to the training patients of their datasets, where that is known."""
+    """Narrow those charges to the patients of their datasets, where that is known."""
     query, approvals = "SELECT study FROM releases WHERE patient = ?", _approvals(node)
     for (id_,) in node.database.execute(query, [ANYONE]).fetchall():
         rho, datasets = approvals[id_]
         if all(has_manifest_key(node, dataset) for dataset in datasets):
+            # Only a federated study can be an evaluation, which takes held-out patients.
+            federated = id_ in node.state.studies and node.state.studies[id_].terms.federated
             entries = (e for d in datasets for e in stored_manifest(node, d).entries)
-            rows = {(id_, e.patient, UNKNOWN, rho) for e in entries if e.split == "train"}
+            rows = {
+                (id_, e.patient, UNKNOWN, rho) for e in entries if federated or e.split == "train"
+            }
             with transaction(node.database):
                 node.database.execute("DELETE FROM releases WHERE study = ?", [id_])
                 node.database.executemany("INSERT INTO releases VALUES (?, ?, ?, ?)", rows)
@@ -93,14 +113,13 @@ def require_allowed(node: Node, rho: int, cohort: Contributions) -> None:
         _require_distinct_cohort(node, cohort)
         return
     lifetime, charged = node.home.settings.lifetime_epsilon, spent(node)
-    limit = rho_of(lifetime) - rho
-    if over := [patient for patient in cohort if charged.get(patient, 0) > limit]:
+    if over := exhausted(node, rho) & cohort.keys():
         most = max(charged.get(patient, 0) for patient in over)
         raise Refused(
             f"The privacy budget of {len(over)} of {node.name}'s {len(cohort)} patients cannot "
             f"cover this: it would take them from ε = {epsilon_of(most):.2f} to "
             f"{epsilon_of(most + rho):.2f}, and their lifetime limit is {lifetime:g}.",
-            hint="It needs a smaller ε, or other patients.",
+            hint="It needs a smaller ε, or to be proposed with --leave-out-spent.",
         )
 
 

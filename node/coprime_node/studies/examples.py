@@ -1,16 +1,16 @@
 """A dataset's features, computed from the archive and kept encrypted under the patients' keys."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 from pydantic import Field
 
-from coprime_ledger.errors import BadInput, Unavailable
+from coprime_ledger.errors import BadInput
 from coprime_ledger.subjects import Dataset
 from coprime_ledger.terms import short
 from coprime_ml import features
@@ -22,13 +22,16 @@ from coprime_node.crypto import cipher
 from coprime_node.crypto.tags import Tag
 from coprime_node.database import transaction
 from coprime_node.intake.images import frames
-from coprime_node.intake.labels import Split
 from coprime_node.node import Node
 from coprime_node.parallel import Progress, in_threads
 from coprime_node.records import Record
+from coprime_node.studies.weights import pretrained
 
 # Features are saved as they come, so that a restart loses only a second or two of work.
 FEATURES_PER_COMMIT = 128
+
+
+Side = Literal["train", "test", "all"]
 
 
 class Selection(Record):
@@ -37,10 +40,16 @@ class Selection(Record):
     spec: FeatureSpec
     renames: dict[str, str] = Field(default_factory=dict)
     """From the hospital's class names to the spec's."""
+    left_out: frozenset[str] = frozenset()
+    """Patients whose budget is gone."""
 
-    def cohort(self, entries: Iterable[Entry], split: Split) -> list[Entry]:
+    def cohort(self, entries: Iterable[Entry], side: Side) -> list[Entry]:
         """The usable images on one side of the split that are of the spec's classes."""
-        usable = (entry for entry in entries if entry.usable and entry.split == split)
+        usable = (
+            e
+            for e in entries
+            if e.usable and side in (e.split, "all") and e.patient not in self.left_out
+        )
         renamed = (
             entry._replace(label=self.renames.get(entry.label, entry.label)) for entry in usable
         )
@@ -48,10 +57,10 @@ class Selection(Record):
 
 
 def examples(
-    node: Node, dataset: Dataset, selection: Selection, split: Split, progress: Progress
+    node: Node, dataset: Dataset, selection: Selection, side: Side, progress: Progress
 ) -> Examples:
     """One example for each image, and several for a volume."""
-    spec, entries = selection.spec, selection.cohort(read_manifest(node, dataset).entries, split)
+    spec, entries = selection.spec, selection.cohort(read_manifest(node, dataset).entries, side)
     name = f"{spec.format}/{spec.extractor}/{spec.side}/{spec.weights}/{spec.slices}"
     context = Tag.FEATURES.context(name)
 
@@ -72,14 +81,8 @@ def examples(
 
         def compute(restored: tuple[Entry, bytes]) -> tuple[Entry, bytes]:
             entry, data = restored
-            try:
-                shown = frames(data, spec.slices)
-            except BadInput as error:
-                raise BadInput(
-                    f"File {short(entry.source)} has a bad frame. {error.message}",
-                    hint="Drop it with `coprime dataset review`.",
-                ) from None
-            return entry, np.array(list(map(extract, shown)), "<f4").tobytes()
+            pictures = shown(entry, data, spec.slices)
+            return entry, np.array(list(map(extract, pictures)), "<f4").tobytes()
 
         computed = in_threads(compute, restore(node, dataset, missing))
         while batch := list(islice(computed, FEATURES_PER_COMMIT)):
@@ -95,44 +98,35 @@ def examples(
                     node.database.execute("INSERT OR IGNORE INTO features VALUES (?, ?, ?, ?)", row)
             progress(len(batch))
 
-    counts = [len(vectors[entry.file]) // (4 * spec.dimension) for entry in entries]
+    counts = [len(vectors[entry.file]) // (4 * spec.raw_dimension) for entry in entries]
     joined = np.frombuffer(b"".join(vectors[entry.file] for entry in entries), "<f4")
-    labels = np.array([spec.classes.index(entry.label) for entry in entries], np.intp)
-    patients = _numbered([entry.patient for entry in entries])
-    return Examples(
-        spec, joined.reshape(-1, spec.dimension), labels.repeat(counts), patients.repeat(counts)
+    raw = Examples(
+        spec.raw, joined.reshape(-1, spec.raw_dimension), *labelled(spec, entries, counts)
     )
+    return raw.under(spec)
 
 
 @cache
 def prepare(chosen: Extractor) -> features.Extract:
     """Load an extractor, downloading its weights the first time."""
-    return features.load(chosen, _weights(chosen) if chosen.weights else b"")
+    return features.load(chosen, pretrained(chosen.repository, chosen.weights))
 
 
-def _weights(chosen: Extractor) -> bytes:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    # The hash pins the weights, so there is no need to ask the hub whether a cached copy is new.
-    path = try_to_load_from_cache(chosen.repository, "model.safetensors")
-    if not isinstance(path, str):
-        try:
-            path = hf_hub_download(chosen.repository, "model.safetensors")
-        except Exception as error:
-            raise Unavailable(
-                f"The weights of {chosen.repository} could not be downloaded: {error}",
-                hint="Fill the Hugging Face cache on a connected machine and copy it to this one, "
-                "or use the `pixels` features.",
-            ) from error
-    weights = Path(path).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != chosen.weights:
-        raise BadInput(
-            f"{path} does not have the hash that the feature spec fixes.",
-            hint="Delete it from the cache, and try again.",
-        )
-    return weights
-
-
-def _numbered(patients: Sequence[str]) -> NDArray[np.intp]:
+def labelled(
+    spec: FeatureSpec, entries: Sequence[Entry], counts: Sequence[int]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The class and the patient, as numbers, of each image that these files give."""
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(patient, len(numbers)) for patient in patients], np.intp)
+    patients = [numbers.setdefault(entry.patient, len(numbers)) for entry in entries]
+    labels = [spec.classes.index(entry.label) for entry in entries]
+    return np.array(labels, np.intp).repeat(counts), np.array(patients, np.intp).repeat(counts)
+
+
+def shown(entry: Entry, data: bytes, slices: int) -> list[Image]:
+    try:
+        return frames(data, slices)
+    except BadInput as error:
+        raise BadInput(
+            f"File {short(entry.source)} has a bad frame. {error.message}",
+            hint="Drop it with `coprime dataset review`.",
+        ) from None

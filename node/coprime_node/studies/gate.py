@@ -12,8 +12,8 @@ def authorise(node: Node, study_id: bytes) -> Plan:
     """Return the study's plan if this node may compute for it now."""
     state = node.sync()
     study = state.study(study_id)
-    if node.me not in study.terms.custodians:
-        raise Refused(f"{node.name} is not a custodian of study {short(study_id)}.")
+    if node.me not in study.terms.roster:
+        raise Refused(f"{node.name} is not on the roster of study {short(study_id)}.")
     require_open(state, study)
     if is_shunned(node, study):
         raise Refused(f"{node.name} was restored from a backup after this study was approved.")
@@ -24,6 +24,8 @@ def authorise(node: Node, study_id: bytes) -> Plan:
         raise Refused(f"Study {short(study_id)} still needs {need} from {state.names(members)}.")
 
     plan, patients = Plan.read(node, study), 0
+    if study.terms.federated:
+        return plan
     for seal in (state.seals[seal_id] for seal_id in study.seals.values()):
         sealed = read_rows(node, seal)
         if sealed.spec != plan.document.spec:

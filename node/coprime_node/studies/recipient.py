@@ -1,35 +1,28 @@
-"""The recipient's side of a study: propose it, run its round, and keep the model."""
+"""The recipient's side of a study: run its rounds, with a checkpoint after each, and finish it."""
 
-import hashlib
-import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-import safetensors.numpy
+import numpy as np
+from numpy.typing import NDArray
 
-from coprime_ledger.errors import BadInput, CoprimeError, Unavailable
-from coprime_ledger.subjects import Dataset, Study
-from coprime_ledger.terms import (
-    CUSTODIANS,
-    RECIPIENT_SEAT,
-    Address,
-    Purpose,
-    Terms,
-    short,
-    study_id,
-)
-from coprime_ml.discriminant import Discriminant, solve
+from coprime_ledger.errors import Unavailable
+from coprime_ledger.subjects import Study
+from coprime_ledger.terms import Address
+from coprime_ml.discriminant import solve
+from coprime_ml.rounds import Algorithm, Arrays
 from coprime_ml.statistics import OPENED_MULTIPLE, Statistics
-from coprime_node.crypto import envelopes, sharing
-from coprime_node.crypto.tags import Tag
 from coprime_node.database import transaction
 from coprime_node.flower.carrier import Pending
 from coprime_node.node import Duty, Node
-from coprime_node.studies import seats
-from coprime_node.studies.plan import Need, Plan, StudyDocument, awaited, is_ready, is_shunned
-
-MODEL_FORMAT = {"format": "1"}
+from coprime_node.staging import staging
+from coprime_node.studies import parcels, results, seats, secure_sum, sites
+from coprime_node.studies.classifiers import Classifier, refusing
+from coprime_node.studies.document import Evaluating, Network
+from coprime_node.studies.plan import Need, Plan, Request, awaited, is_ready, is_shunned
+from coprime_node.studies.results import Result
 
 
 class Missing(Unavailable):
@@ -40,55 +33,37 @@ class Missing(Unavailable):
         self.need, self.members = need, members
 
 
-def propose(
-    node: Node,
-    datasets: Sequence[Dataset],
-    document: StudyDocument,
-    custodians: tuple[Address, ...],
-    rho: int,
-    purpose: Purpose,
-) -> bytes:
-    """Put a study on the ledger and return its id. With a `rho` of 0 it is exact."""
-    terms = Terms(
-        node.documents.put(document),
-        not rho,
-        rho,
-        purpose,
-        custodians,
-        tuple(dataset.id for dataset in datasets),
-        tuple(dataset.number for dataset in datasets),
-    )
-    node.ledger.studies.propose(terms)
-    return study_id(node.ledger.consortium.chain_id, node.ledger.studies.address, node.me, terms)
-
-
-def result(node: Node, study: Study) -> tuple[Plan, Statistics, Discriminant]:
-    """A completed study's model, checked against the commitment on the ledger."""
-    stored = _stored(node, study)
-    if stored is None or Tag.MODEL.hash(*stored) != study.commitment:
-        raise CoprimeError(f"{node.name} has no model that matches study {short(study.id)}.")
-    plan, arrays = Plan.read(node, study), safetensors.numpy.load(stored[1])
-    statistics = Statistics(plan.layout, arrays["statistics"])
-    return plan, statistics, Discriminant(arrays["weights"], arrays["bias"])
+def checkpoint(node: Node, study: bytes) -> Request | None:
+    """The request of the round in hand."""
+    row = node.database.execute("SELECT request FROM rounds WHERE study = ?", [study]).fetchone()
+    return Request.from_bytes(row[0], "A study's checkpoint") if row and row[0] else None
 
 
 def duties(node: Node) -> Iterator[Duty]:
-    for study in node.state.studies.values():
-        if study.recipient == node.me and study.status == "open" and not study.unapproved:
-            yield Duty(study.id, "finish the study", partial(_advance, node, study))
+    for study in node.state.open_studies.values():
+        if study.recipient == node.me and not study.unapproved:
+            yield Duty(study.id, "go on with the study", partial(_advance, node, study))
 
 
 def _advance(node: Node, study: Study) -> None:
-    if is_shunned(node, study) and not _stored(node, study):
+    query = "SELECT commitment, cid FROM results WHERE study = ?"
+    if stored := node.database.execute(query, [study.id]).fetchone():
+        if awaited(node.sync(), node.state.study(study.id))[0] is not Need.MODEL:
+            # After a reorganisation, the roster records its replies again.
+            raise Pending
+        node.ledger.studies.complete(study.id, *stored)
+        return
+    if is_shunned(node, study):
         node.ledger.studies.abort(study.id, [node.me])
         return
     plan = Plan.read(node, study)
     with transaction(node.database):
-        node.database.execute("INSERT OR IGNORE INTO waits VALUES (?, ?)", [study.id, time.time()])
+        query = "INSERT OR IGNORE INTO rounds VALUES (?, NULL, ?)"
+        node.database.execute(query, [study.id, time.time()])
     try:
-        stored = _stored(node, study) or _run_round(node, plan)
+        _run_round(node, plan)
     except Missing as missing:
-        query = "SELECT since FROM waits WHERE study = ?"
+        query = "SELECT since FROM rounds WHERE study = ?"
         (since,) = node.database.execute(query, [study.id]).fetchone()
         if time.time() - since > 3600 * plan.document.wait_hours and node.me not in missing.members:
             node.ledger.studies.abort(study.id, missing.members)
@@ -97,49 +72,76 @@ def _advance(node: Node, study: Study) -> None:
         else:
             # The ledger shows whose turn it is, so this is no problem of the recipient's.
             raise Pending from None
-    else:
-        if len(node.sync().study(study.id).replies) < CUSTODIANS:
-            # After a reorganisation, the custodians record their replies again.
-            raise Pending
-        node.ledger.studies.complete(study.id, Tag.MODEL.hash(*stored))
 
 
-def _run_round(node: Node, plan: Plan) -> tuple[bytes, bytes]:
+def _run_round(node: Node, plan: Plan) -> None:
     study = plan.study
     if not is_ready(node.state, study):
         raise Missing(node, *awaited(node.state, study))
-    answers = node.carrier(plan.request.to_bytes(), study.terms.custodians)
-    # Each custodian put its reply's hash on the ledger, which says whose a reply is.
-    study = node.sync().study(study.id)
-    received = {hashlib.sha256(reply).digest(): reply for reply in answers.replies}
-    secret = node.vault[seats.secret_name(study, RECIPIENT_SEAT)]
-    terms, silent, errors = [], [], list(answers.errors)
-    for seat, custodian in enumerate(study.terms.custodians):
-        if (envelope := received.get(study.replies.get(seat, b""))) is None:
-            silent.append(custodian)
-            continue
-        try:
-            sender = node.signer_of(custodian)
-            packed = envelopes.unwrap(envelope, secret, sender, plan.reply_context(seat))
-            terms.append(sharing.unpack(packed, (plan.layout.size,)))
-        except BadInput as error:
-            silent.append(custodian)
-            errors.append(str(error))
-    if silent:
-        raise Missing(node, Need.REPLY, silent, " ".join(dict.fromkeys(errors)))
-
-    statistics = Statistics.open(plan.layout, terms)
-    head = solve(statistics, plan.total_noise / OPENED_MULTIPLE)
-    arrays = {"statistics": statistics.entries, "weights": head.weights, "bias": head.bias}
-    stored = os.urandom(32), safetensors.numpy.save(arrays, MODEL_FORMAT)
-    with transaction(node.database):
-        node.database.execute("INSERT INTO models VALUES (?, ?, ?)", [study.id, *stored])
-        node.vault.destroy(seats.secret_name(study, RECIPIENT_SEAT))
-    return stored
+    if not study.terms.federated:
+        statistics = Statistics(plan.layout, _gather(node, plan, plan.request()) // OPENED_MULTIPLE)
+        head = solve(statistics, plan.total_noise / OPENED_MULTIPLE)
+        _finish(node, study, Result.of(vars(head), entries=statistics.entries))
+        return
+    method = seats.kept(node, study, "lead", lambda: sites.algorithm(plan, _head(node, plan)))
+    request = checkpoint(node, study.id) or _begin(
+        node, plan, method, 1, _start(node, plan, method)
+    )
+    total = _gather(node, plan, request)
+    state, _ = parcels.get(node, study, study.recipient_seat, request)
+    with refusing():
+        state = method.absorb(request.round, state, total)
+    if request.round < method.rounds:
+        _begin(node, plan, method, request.round + 1, state)
+    elif isinstance(task := plan.document.task, Network):
+        trained = Classifier(plan.document.spec, task.recipe, state).network
+        _finish(node, study, Result.of(trained.arrays()))
+    else:
+        _finish(node, study, Result.of(state))
 
 
-def _stored(node: Node, study: Study) -> tuple[bytes, bytes] | None:
-    """The salt and the model."""
-    query = "SELECT salt, model FROM models WHERE study = ?"
-    row = node.database.execute(query, [study.id]).fetchone()
-    return (row[0], row[1]) if row else None
+def _head(node: Node, plan: Plan) -> Classifier | None:
+    if not (isinstance(plan.document.task, Network) and plan.document.sources):
+        return None
+    source = node.state.study(plan.document.sources[0])
+    return results.classifier(Plan.read(node, source), results.load(node, source))
+
+
+def _start(node: Node, plan: Plan, method: Algorithm[Any]) -> Arrays:
+    if isinstance(plan.document.task, Evaluating):
+        sources = map(node.state.study, plan.document.sources)
+        return {source.id.hex(): results.load(node, source).opening for source in sources}
+    with refusing():
+        return method.start()
+
+
+def _begin(node: Node, plan: Plan, method: Algorithm[Any], round_: int, state: Arrays) -> Request:
+    study, size = plan.study, method.size(round_)
+    with staging(node, "round") as staged:
+        request = plan.request(round_, size, parcels.put(staged, study, round_, size, state))
+        with transaction(node.database):
+            row = study.id, request.to_bytes(), time.time()
+            node.database.execute("REPLACE INTO rounds VALUES (?, ?, ?)", row)
+            staged.keep(seats.round_key(study.id, study.recipient_seat, round_))
+    seats.release_rounds(node, study, study.recipient_seat, round_)
+    return request
+
+
+def _gather(node: Node, plan: Plan, request: Request) -> NDArray[np.int64]:
+    answers = node.carrier(request.to_bytes(), plan.study.terms.roster)
+    study = node.sync().study(plan.study.id)
+    try:
+        return secure_sum.total(node, study, request, answers.replies)
+    except secure_sum.Lacking as lacking:
+        why = dict.fromkeys(filter(None, [*answers.errors, *lacking.reasons.values()]))
+        silent = [study.seats[seat] for seat in lacking.reasons]
+        raise Missing(node, Need.REPLY, silent, " ".join(why)) from None
+
+
+def _finish(node: Node, study: Study, result: Result) -> None:
+    with staging(node, "round") as staged:
+        row = results.keep(staged, study, result)
+        with transaction(node.database):
+            node.database.execute("INSERT INTO results VALUES (?, ?, ?)", row)
+            staged.keep(study.id)
+            node.vault.destroy(seats.secret_name(study, study.recipient_seat))

@@ -19,7 +19,7 @@ from coprime_node.node import Node, check_encoder
 from coprime_node.parallel import Progress
 from coprime_node.records import Bytes32, Record
 from coprime_node.staging import staging
-from coprime_node.studies.examples import Selection, examples
+from coprime_node.studies.examples import Selection, Side, examples
 
 
 class SealedRows(Record):
@@ -92,7 +92,7 @@ def seal(
                 return id_
         training = examples(node, dataset, selection, "train", progress)
         if not len(training):
-            raise no_cohort(dataset, selection.spec)
+            raise no_cohort(dataset, selection, "train")
         try:
             rows = training.rows()
         except ValueError as error:
@@ -121,9 +121,11 @@ def seal(
         return id_
 
 
-def no_cohort(dataset: Dataset, spec: FeatureSpec) -> Refused:
+def no_cohort(dataset: Dataset, selection: Selection, side: Side) -> Refused:
+    kind = {"train": "training", "test": "held-out", "all": "usable"}[side]
+    whose = ", of a patient with budget left" * bool(selection.left_out)
     return Refused(
-        f"Dataset {short(dataset.id)} has no training image in the classes "
-        f"{', '.join(spec.classes)}.",
+        f"Dataset {short(dataset.id)} has no {kind} image in the classes "
+        f"{', '.join(selection.spec.classes)}{whose}.",
         hint="Images may be held for review, or need their classes mapped with --map.",
     )
