@@ -23,7 +23,7 @@ SPREAD = 0.2
 """How far a patient is taken to lie from the centre. A poor guess only slows the search."""
 
 # A projection pays where `Facts.blur` is below this.
-CLEAR = 0.045
+CLEAR = 0.04
 PROJECTION_SHARE = 0.45
 DIRECTIONS = 96
 WHITENING = 0.4

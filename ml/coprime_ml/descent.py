@@ -27,9 +27,11 @@ from coprime_ml.spec import MAX_CLASSES, FeatureSpec
 INTERCEPT = 0.15
 """The constant feature that carries the bias. It is small, so that it takes little of the clip."""
 
-DIRECTIONS, DIRECTION_SHARE = 16, 0.15
-MAX_STEP = 40
-LOGIT_NOISE = 1.5
+DIRECTIONS, EXACT_DIRECTIONS, DIRECTION_SHARE = 16, 64, 0.15
+MAX_RATE, EXACT_RATE = 40, 100
+"""Longer steps gain nothing, however little noise there is. More damping allows the second."""
+SCORE_NOISE = 1.25
+"""The rate is set so that all steps together leave this much noise in a class's log-odds."""
 
 
 class DescentSettings(BaseModel):
@@ -47,6 +49,8 @@ class DescentSettings(BaseModel):
         default=(), max_length=MAX_CLASSES
     )
     """What each class's loss is multiplied by, before the clipping. Empty for no weighting."""
+    lift: float = Field(default=0, ge=0, le=4)
+    """Clipping undoes much of a weight, so the head's odds are multiplied by it to this power."""
 
     @classmethod
     def default(cls, facts: Facts) -> Self:
@@ -54,24 +58,27 @@ class DescentSettings(BaseModel):
         damped = facts.blur <= CLEAR
         share = centre + DIRECTION_SHARE * damped
         centring = replace(facts, rho=math.ceil(centre * facts.rho))
+        directions = DIRECTIONS if facts.rho else EXACT_DIRECTIONS
         calibration = CalibrationSettings(
             centre_rounds=centre_rounds(centring) if centre else 0,
-            directions=min(DIRECTIONS, facts.spec.dimension) * damped,
+            directions=min(directions, facts.spec.dimension) * damped,
             centre_share=round(centre / share, 3) if centre and damped else 0.5,
         )
-        steps, momentum = 20 if damped else 10, 0.6
-        # The noise that a score gathers over all steps grows with the rate.
+        # Under much noise, a few steps in which every gradient is clipped do as well as many.
+        steps = int(np.clip(2.8 / math.sqrt(facts.blur), 4, 20)) if facts.rho else 30
+        clip, momentum = (0.4, 0.6) if damped else (0.2, 0.3)
         noise = facts.noise / math.sqrt(1 - share) * steps / (facts.cohort * (1 - momentum))
         counts = np.maximum(facts.counts, 5)
-        weights = counts.sum() / max(len(counts), 1) / counts
+        weights = counts.sum() / np.sqrt(counts).sum().clip(1) / np.sqrt(counts)
         return cls(
             calibration=calibration,
             calibration_share=round(share, 3),
             steps=steps,
-            rate=float(f"{LOGIT_NOISE / max(noise, LOGIT_NOISE / MAX_STEP):.3g}"),
-            clip=0.3,
+            rate=float(f"{min(SCORE_NOISE / noise, MAX_RATE):.3g}") if noise else EXACT_RATE,
+            clip=clip,
             momentum=momentum,
             class_weights=tuple(weights.clip(0.01, 100).round(3).tolist()),
+            lift=1.5,
         )
 
 
@@ -132,7 +139,11 @@ class Descent(Algorithm[Examples]):
 
     def result(self, state: Arrays) -> tuple[FeatureSpec, Discriminant]:
         """The head, and the spec whose features it takes."""
-        return self.calibration.centred_spec(state), self._head(state)
+        head, lift = (
+            self._head(state),
+            self.settings.lift * np.log(self.settings.class_weights or 1),
+        )
+        return self.calibration.centred_spec(state), Discriminant(head.weights, head.bias + lift)
 
     def _head(self, state: Arrays) -> Discriminant:
         weights = self._contrasts.T @ state["weights"]
