@@ -1,6 +1,6 @@
 """Can planted patients be told from a release? Half of them take part, and the rest stay out.
 
-The guess is the strongest that a recipient could make: it sees every round's sum, and knows every
+The guess is a recipient's at its best placed: it sees every round's sum, and knows every
 other patient's data. Planted patients have random features, so each stands out from the rest.
 """
 
@@ -55,14 +55,17 @@ def guess(method, rho, cohort, planted, seed):
 
     patients = round(len(np.unique(cohort.patients)) + len(members), -1)
     algorithm = METHODS[method](Facts(spec, patients, rho))
-    state, scores = algorithm.start(), np.zeros(planted)
+    # Least squares for who is in, given that each is in or out with a variance of a quarter.
+    state, overlaps, evidence = algorithm.start(), 4 * np.eye(planted), np.zeros(planted)
     for round_ in range(1, algorithm.rounds + 1):
         total = sum(algorithm.noised(round_, state, data) for data in (cohort, members, None))
-        parts = np.array([algorithm.contribute(round_, state, one) for one in each], np.float32)
+        parts = np.array([algorithm.contribute(round_, state, one) for one in each], float)
         unexplained = total - algorithm.contribute(round_, state, cohort) - parts.sum(axis=0) / 2
-        scores += parts @ unexplained / (algorithm.party_noise(round_) or 1) ** 2
+        variance = 3 * algorithm.party_noise(round_) ** 2 or 1
+        overlaps += parts @ parts.T / variance
+        evidence += parts @ unexplained / variance
         state = algorithm.absorb(round_, state, total)
-    return inside, scores
+    return inside, np.linalg.solve(overlaps, evidence)
 
 
 def area(inside, scores):

@@ -147,10 +147,10 @@ class Calibration(Algorithm[Examples]):
         return spec if spec.centre else spec.calibrated(state["centre"])
 
     def centred(self, state: Arrays, features: Features) -> Features:
-        """Features of the study's spec, as `centred_spec` would give them."""
+        """Features of the study's spec, as `centred_spec` gives them but for its rounding."""
         if self.facts.spec.centre:
             return features
-        return unit(features - state["centre"].astype(np.float16).astype(np.float32))
+        return unit(features - state["centre"])
 
     def _step(self, round_: int) -> tuple[float, float]:
         """A round's clipping radius, and the weight of its mean against the centre so far."""

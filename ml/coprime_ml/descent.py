@@ -55,18 +55,20 @@ class DescentSettings(BaseModel):
     @classmethod
     def default(cls, facts: Facts) -> Self:
         centre = 0 if facts.spec.centre else centre_share(facts)
-        damped = facts.blur <= CLEAR
+        clear = facts.blur <= CLEAR
+        # A projection has evened out the directions already.
+        damped = clear and not facts.spec.projection
         share = centre + DIRECTION_SHARE * damped
         centring = replace(facts, rho=math.ceil(centre * facts.rho))
         directions = DIRECTIONS if facts.rho else EXACT_DIRECTIONS
         calibration = CalibrationSettings(
             centre_rounds=centre_rounds(centring) if centre else 0,
-            directions=min(directions, facts.spec.dimension) * damped,
+            directions=directions * damped,
             centre_share=round(centre / share, 3) if centre and damped else 0.5,
         )
         # Under much noise, a few steps in which every gradient is clipped do as well as many.
         steps = int(np.clip(2.8 / math.sqrt(facts.blur), 4, 20)) if facts.rho else 30
-        clip, momentum = (0.4, 0.6) if damped else (0.2, 0.3)
+        clip, momentum = (0.4, 0.6) if clear else (0.2, 0.3)
         noise = facts.noise / math.sqrt(1 - share) * steps / (facts.cohort * (1 - momentum))
         counts = np.maximum(facts.counts, 5)
         weights = counts.sum() / np.sqrt(counts).sum().clip(1) / np.sqrt(counts)

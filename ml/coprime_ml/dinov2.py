@@ -40,7 +40,7 @@ def _positions(weights: Weights) -> NDArray[np.float32]:
     first, *rest = weights["pos_embed"][0]
     grids = np.transpose(rest).reshape(len(first), math.isqrt(len(rest)), -1)
     smaller = [
-        np.ravel(Image.fromarray(grid).resize((PATCHES, PATCHES), Image.Resampling.BICUBIC))
+        np.array(Image.fromarray(grid).resize((PATCHES,) * 2, Image.Resampling.BICUBIC)).ravel()
         for grid in grids
     ]
     return np.vstack([weights["cls_token"][0] + first, np.transpose(smaller)])

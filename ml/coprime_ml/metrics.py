@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,14 +59,17 @@ class Tally:
 
     @classmethod
     def count(
-        cls, labels: Indices, predicted: Indices, binned: Indices, bins: int, weights: Floats
+        cls, labels: Indices, predicted: Indices, binned: Indices, bins: int, weights: NDArray[Any]
     ) -> Self:
         """`binned` has each image's bin for each class, in the order of the scores."""
         classes = binned.shape[1]
         confusion = np.bincount(labels * classes + predicted, weights, classes**2)
         cells = (2 * np.arange(classes) + (labels[:, None] == np.arange(classes))) * bins + binned
         histograms = np.bincount(cells.ravel(), weights.repeat(classes), 2 * classes * bins)
-        return cls(confusion.reshape(classes, -1) * 1.0, histograms.reshape(classes, 2, -1) * 1.0)
+        return cls(
+            np.asarray(confusion, float).reshape(classes, -1),
+            np.asarray(histograms, float).reshape(classes, 2, -1),
+        )
 
     def present(self, least: float = 0) -> NDArray[np.bool]:
         return np.asarray(self.confusion.sum(axis=1) > least)
@@ -116,7 +119,7 @@ def evaluate(labels: Indices, probabilities: Floats, patients: Indices) -> Evalu
 
     def resample() -> Floats:
         times = np.bincount(random.integers(0, count, count), minlength=count)
-        again = Tally.count(labels, *ranked, times[patients] * 1.0)
+        again = Tally.count(labels, *ranked, times[patients])
         return again.figures(again.present())
 
     figures = tally.figures(tally.present())
@@ -152,7 +155,9 @@ def _ranked(probabilities: Floats) -> tuple[Indices, Indices, int]:
     return probabilities.argmax(axis=1), ranks, int(ranks.max()) + 1
 
 
-def _ratio(part: Floats, whole: NDArray[np.number], known: NDArray[np.bool] | np.bool) -> Floats:
+def _ratio(
+    part: Floats | float, whole: Floats | float, known: NDArray[np.bool] | np.bool
+) -> Floats:
     """Noised counts can stray outside what a fraction allows."""
     unknown = np.full(np.shape(part), np.nan)
     return np.asarray(np.divide(part, whole, out=unknown, where=known & (whole > 0)).clip(0, 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -54,9 +55,9 @@ def confusion(classes: Sequence[str], evaluation: Evaluation) -> Figure:
     image = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100)
     figure.colorbar(image, label="% of the true class")
     ticks, names = range(len(classes)), list(map(_name, classes))
-    style = {"parse_math": False, "fontsize": min(10, 1000 / len(classes))}
+    style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, 1000 / len(classes))}
     axes.set_xticks(ticks, names, rotation=40, ha="right", rotation_mode="anchor", **style)
-    axes.set_yticks(ticks, names, **style)  # type: ignore[arg-type]
+    axes.set_yticks(ticks, names, **style)
     axes.set(xlabel="Predicted class", ylabel="True class", title="Confusion matrix")
     if len(classes) <= MAX_NUMBERED:
         for (row, column), count in np.ndenumerate(counts):

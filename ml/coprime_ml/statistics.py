@@ -198,7 +198,7 @@ def custodian_term(layout: Layout, shares: Iterable[tuple[Residues, Residues]]) 
     if layout.moments:
         total = total + total.transpose(0, 2, 1)
     entries = np.array([layout.entries(plane) for plane in total % moduli])
-    return (entries % moduli[:, 0]).astype(np.uint32)
+    return np.array(entries % moduli[:, 0], np.uint32)
 
 
 def _at_most(

@@ -99,8 +99,8 @@ class Validation(Algorithm[Predictions]):
         require_room(data.patients, self.facts.parties, self.party_noise(round_))
         # Whole numbers that are rounded down: a patient's images add up to at most UNIT in the
         # confusion matrix, and to at most UNIT/√classes in each class's histogram.
-        whole = UNIT // images[data.patients] * 1.0
-        part = math.isqrt(UNIT**2 // self.classes) // images[data.patients] * 1.0
+        whole = UNIT // images[data.patients]
+        part = math.isqrt(UNIT**2 // self.classes) // images[data.patients]
 
         bins, reply = self.settings.bins, np.zeros(self.shape, np.int64)
         edges = 1 / (1 + np.exp(-np.sinh(np.linspace(-REACH, REACH, bins + 1)[1:-1])))

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import NearestCentroid
 
 from coprime_ml.discriminant import solve
 from coprime_ml.metrics import measure
@@ -28,6 +30,43 @@ def test_it_is_scikit_learns_shrunk_discriminant():
         assert solve(statistics).probabilities(examples.features) == pytest.approx(
             expected, abs=2e-3
         )
+
+
+@pytest.mark.parametrize(
+    ("head", "reference"),
+    [
+        (
+            "balanced",
+            lambda x, y: (
+                LinearDiscriminantAnalysis().fit(x, y).decision_function(x) - np.log(np.bincount(y))
+            ),
+        ),
+        ("nearest-mean", lambda x, y: np.eye(3)[NearestCentroid().fit(x, y).predict(x)]),
+        ("ridge", lambda x, y: LinearRegression().fit(x, np.eye(3)[y]).predict(x)),
+    ],
+)
+def test_other_heads_come_from_the_same_statistics(head, reference):
+    examples = clouds([900, 400, 100])
+    statistics, x = Statistics.of_rows(examples), examples.features
+    found = solve(statistics, head=head).probabilities(x).argmax(axis=1)
+    assert np.mean(found == reference(x, examples.labels).argmax(axis=1)) > 0.997
+    assert np.mean(found == solve(statistics).probabilities(x).argmax(axis=1)) < 0.99
+
+
+def test_a_head_can_choose_among_some_of_the_classes():
+    examples = clouds([50, 50, 50])
+    statistics = Statistics.of_rows(examples)
+    kept = solve(statistics).probabilities(examples.features) * [1, 0, 1]
+    found = solve(statistics, classes=[2, 0]).probabilities(examples.features)
+    assert found == pytest.approx(kept / kept.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize(
+    "choice", [{"head": "forest"}, {"head": "ridge"}, {"classes": [1]}, {"classes": [0, 3]}]
+)
+def test_a_head_that_cannot_be_solved_is_refused(choice):
+    with pytest.raises(ValueError, match=r"Choose|second moments"):
+        solve(Statistics.of_rows(clouds([5] * 3), Layout(20, 3, False)), **choice)
 
 
 def test_a_patient_counts_once_however_many_images_they_have():

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from coprime import BadInput
-from coprime_ml.spec import EXTRACTORS, FeatureSpec
+from coprime_ml.features import project
+from coprime_ml.spec import EXTRACTORS, MAX_DIRECTIONS, FeatureSpec
 from coprime_node.studies.examples import prepare
 
 TIMM_FEATURES = Path(__file__).with_name("timm_features.json")
@@ -58,6 +59,39 @@ def test_a_blank_image_gives_zeros():
 def test_a_spec_from_another_member_is_checked(changes):
     with pytest.raises(ValueError, match=r"size or weights|different classes"):
         FeatureSpec(**FeatureSpec.of("resnet18", "ab").model_dump() | changes)
+
+
+@pytest.mark.parametrize("directions", [1, 2, MAX_DIRECTIONS])
+def test_a_calibrated_spec_travels_as_a_small_document(directions):
+    random, raw = np.random.default_rng(0), FeatureSpec.of("inception-v3", "ab")
+    centre, matrix = random.normal(size=2048), random.normal(size=(2048, directions))
+    spec = raw.calibrated(centre, matrix)
+    again = FeatureSpec.model_validate_json(document := spec.model_dump_json())
+    assert len(document) < 1 << 20
+    assert len({spec, again, raw, spec.raw}) == 2
+    assert (again.raw_dimension, again.dimension) == (2048, directions)
+    vectors = random.normal(size=(5, 2048)).astype("f4")
+    expected = (vectors - centre) @ matrix
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    assert project(again, vectors) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"centre": ""},
+        {"centre": "AAA="},
+        {"centre": "é"},
+        {"centre": "////" * 384},
+        {"projection": "AAAA"},
+        {"projection": "AAAA" * 384 * (MAX_DIRECTIONS + 1)},
+    ],
+    ids=range(6),
+)
+def test_a_calibration_from_another_member_is_checked(changes):
+    spec = FeatureSpec.of("pixels", "ab").calibrated(np.zeros(576), np.eye(576, 2))
+    with pytest.raises(ValueError, match=r"(centre|projection) must"):
+        FeatureSpec(**spec.model_dump() | changes)
 
 
 if __name__ == "__main__":

@@ -20,10 +20,11 @@ SPEC = FeatureSpec.of("pixels", ["a", "b", "c"])
     dimension=st.integers(1, 64),
     alike=st.booleans(),
     moments=st.booleans(),
+    private=st.booleans(),
     seed=st.integers(0, 2**32),
 )
 def test_no_patient_moves_a_release_by_more_than_its_sensitivity(
-    images, dimension, alike, moments, seed
+    images, dimension, alike, moments, private, seed
 ):
     random = np.random.default_rng(seed)
     distinct = 1 if alike else images
@@ -31,12 +32,16 @@ def test_no_patient_moves_a_release_by_more_than_its_sensitivity(
     features = np.resize(vectors, (images, dimension))
     labels = np.resize(random.integers(0, 3, distinct), images)
     patient = Examples(SPEC, features, labels, np.zeros(images, int))
-    layout = Layout(dimension, 3, moments)
-    opened = OPENED_MULTIPLE * Statistics.of_rows(patient).entries[: layout.size]
+    layout = Layout(dimension, 3, moments, private)
+    opened = OPENED_MULTIPLE * Statistics.of_rows(patient, layout).entries
     squared = sum(int(entry) ** 2 for entry in opened)
     assert squared <= layout.squared_sensitivity
     # Identical images are the worst case, so the bound wastes no noise.
-    assert moments or not alike or squared > 0.9 * layout.squared_sensitivity
+    assert (
+        (moments and not private)
+        or not alike
+        or squared > (0.6 if moments else 0.9) * layout.squared_sensitivity
+    )
 
 
 @pytest.mark.parametrize("value", [1.01, 1.0004, np.nan, np.inf])

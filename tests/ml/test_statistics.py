@@ -79,6 +79,14 @@ def test_what_would_wrap_around_is_refused():
         require_capacity(RING.capacity // (2 * SCALE**2), noise=1e8)
 
 
+def test_a_private_layout_weights_its_blocks_and_reads_back_the_same_statistics():
+    rows = np.random.default_rng(0).integers(-SCALE, SCALE, (50, 9))
+    weighted, plain = blind(Layout(6, 3, True, True), rows), in_the_clear(Layout(6, 3, True), rows)
+    assert not np.array_equal(weighted.entries, plain.entries)
+    for block in "counts", "sums", "moments":
+        assert np.array_equal(getattr(weighted, block), getattr(plain, block))
+
+
 def test_wide_rows_span_many_blocks():
     layout = Layout(512, 2, True)
     rows = np.random.default_rng(0).integers(-SCALE, SCALE, (700, layout.width))
