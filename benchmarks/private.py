@@ -92,21 +92,26 @@ def train(facts, hospitals, draws):
 
 @cache
 def load(name, features):
-    """Every image of a set, and its fold."""
-    with (real_data(name) / "labels.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    classes, labels = np.unique([row["label"] for row in rows], return_inverse=True)
-    patients = np.unique([row["patient"] for row in rows], return_inverse=True)[1]
-    vectors = extract(name, features, [row["file"] for row in rows])
+    network = prepare(EXTRACTORS[features])
+    vectors = in_threads(lambda path: network(render(path.read_bytes())), images(name))
+    return labelled(name, features, np.array(list(vectors)))
+
+
+def images(name):
+    return [real_data(name) / file for file in column(name, "file")]
+
+
+def labelled(name, features, vectors):
+    """Every image of a set as an example, and its fold."""
+    classes, labels = np.unique(column(name, "label"), return_inverse=True)
+    patients = np.unique(column(name, "patient"), return_inverse=True)[1]
     examples = Examples(FeatureSpec.of(features, classes.tolist()), vectors, labels, patients)
-    return examples, np.array([int(row["fold"]) for row in rows])
+    return examples, np.array(column(name, "fold"))
 
 
-def extract(name, features, files):
-    network, root = prepare(EXTRACTORS[features]), real_data(name)
-    return np.array(
-        list(in_threads(lambda file: network(render((root / file).read_bytes())), files))
-    )
+def column(name, heading):
+    with (real_data(name) / "labels.csv").open() as file:
+        return [row[heading] for row in csv.DictReader(file)]
 
 
 def select(examples, chosen):

@@ -23,7 +23,7 @@ def roc(classes: Sequence[str], labels: Indices, probabilities: Floats) -> Figur
     frequent = np.argsort(-tally.confusion.sum(axis=1), kind="stable")[:MAX_CURVES]
     drawn = sorted(k for k in frequent if np.isfinite(area[k]))
 
-    figure = Figure((8, 5), dpi=150, layout="constrained")
+    figure = Figure((9, 5.5), dpi=150, layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     curves = []
@@ -37,8 +37,8 @@ def roc(classes: Sequence[str], labels: Indices, probabilities: Floats) -> Figur
     axes.set_title("ROC curves" if drawn else "ROC curves need cases of two classes")
     axes.grid(alpha=0.25)
     # Matplotlib would drop a label that starts with an underscore, so the names go in afterwards.
-    legend = axes.legend(
-        curves, ["class"] * len(curves), loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False
+    legend = figure.legend(
+        curves, ["class"] * len(curves), loc="outside right upper", frameon=False
     )
     for text, k in zip(legend.get_texts(), drawn, strict=True):
         text.set(text=f"{_name(classes[k])} (AUC {area[k]:.3f})", parse_math=False)

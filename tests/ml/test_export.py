@@ -1,16 +1,18 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 
 from coprime_ml.discriminant import Discriminant
 from coprime_ml.export import to_onnx
 from coprime_ml.features import project
 from coprime_ml.spec import EXTRACTORS, FeatureSpec
-from coprime_node.studies.examples import _weights, prepare
+from coprime_node.studies.examples import prepare
 
 
 def pictures(height, width):
@@ -36,7 +38,9 @@ def test_the_graph_gives_the_python_paths_probabilities(name, directions, sizes,
         matrix = random.normal(size=(spec.dimension, directions)) if directions else None
         spec = spec.calibrated(random.normal(0, 0.03, spec.dimension), matrix)
     head = Discriminant(random.normal(size=(3, spec.dimension)), np.array([0.3, 0, -np.inf]))
-    model = to_onnx(spec, head, _weights(chosen) if chosen.weights else b"", {"study": "ab"})
+    extract = prepare(chosen)
+    path = chosen.weights and try_to_load_from_cache(chosen.repository, "model.safetensors")
+    model = to_onnx(spec, head, Path(path).read_bytes() if path else b"", {"study": "ab"})
     onnx.checker.check_model(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -48,7 +52,7 @@ def test_the_graph_gives_the_python_paths_probabilities(name, directions, sizes,
         images = pictures(*size)
         if name == "pixels":
             images = np.concatenate([images, 0 * images[:1] + 77])
-        raw = np.array([prepare(chosen)(Image.fromarray(image)) for image in images])
+        raw = np.array([extract(Image.fromarray(image)) for image in images])
         found = session.run(["probabilities"], {"images": images})[0]
         assert found == pytest.approx(head.probabilities(project(spec, raw)), abs=error)
 
