@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -22,7 +23,7 @@ def roc(classes: Sequence[str], labels: Indices, probabilities: Floats) -> Figur
     frequent = np.argsort(-tally.confusion.sum(axis=1), kind="stable")[:MAX_CURVES]
     drawn = sorted(k for k in frequent if np.isfinite(area[k]))
 
-    figure = Figure((8, 5), dpi=150, layout="constrained")
+    figure = Figure((9, 5.5), dpi=150, layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
     curves = []
@@ -36,8 +37,8 @@ def roc(classes: Sequence[str], labels: Indices, probabilities: Floats) -> Figur
     axes.set_title("ROC curves" if drawn else "ROC curves need cases of two classes")
     axes.grid(alpha=0.25)
     # Matplotlib would drop a label that starts with an underscore, so the names go in afterwards.
-    legend = axes.legend(
-        curves, ["class"] * len(curves), loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False
+    legend = figure.legend(
+        curves, ["class"] * len(curves), loc="outside right upper", frameon=False
     )
     for text, k in zip(legend.get_texts(), drawn, strict=True):
         text.set(text=f"{_name(classes[k])} (AUC {area[k]:.3f})", parse_math=False)
@@ -54,9 +55,9 @@ def confusion(classes: Sequence[str], evaluation: Evaluation) -> Figure:
     image = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100)
     figure.colorbar(image, label="% of the true class")
     ticks, names = range(len(classes)), list(map(_name, classes))
-    style = {"parse_math": False, "fontsize": min(10, 1000 / len(classes))}
+    style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, 1000 / len(classes))}
     axes.set_xticks(ticks, names, rotation=40, ha="right", rotation_mode="anchor", **style)
-    axes.set_yticks(ticks, names, **style)  # type: ignore[arg-type]
+    axes.set_yticks(ticks, names, **style)
     axes.set(xlabel="Predicted class", ylabel="True class", title="Confusion matrix")
     if len(classes) <= MAX_NUMBERED:
         for (row, column), count in np.ndenumerate(counts):
