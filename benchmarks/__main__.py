@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.harness import Skipped
 
-NAMES = "accuracy", "audit", "blind", "costs", "deid", "features", "rns"
+NAMES = "accuracy", "audit", "blind", "costs", "deid", "features", "networks", "private", "rns"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("--only", choices=NAMES)

@@ -13,6 +13,7 @@ from coprime._ids import one_of
 from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput
 from coprime_ledger.terms import CUSTODIANS, Address, Purpose, Terms, short, study_id
+from coprime_ml.advice import Method, advise
 from coprime_ml.calibration import Calibration, CalibrationSettings, calibration_rho
 from coprime_ml.descent import DescentSettings
 from coprime_ml.facts import Facts
@@ -101,11 +102,31 @@ class Wanted(BaseModel):
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """What the noise will cost, from the catalogue's counts alone."""
+
+    patients: int
+    expected: Mapping[Method, float]
+    """By method: the balanced accuracy, if the model would reach 0.9 with no noise."""
+    method: Method
+    """The simplest that is nearly as good as the best."""
+    worthwhile: bool
+
+
+@dataclass(frozen=True)
 class Proposal:
     plan: Plan
     """Its study is not on the ledger, and has no document yet."""
     facts: Facts
     """For a calibration, with the ρ of the blind study after it too."""
+
+    @property
+    def estimate(self) -> Estimate | None:
+        if not self.facts.rho or isinstance(self.plan.document.task, Evaluating):
+            return None
+        advice = advise(self.facts)
+        expected = {method: advice.expected(method) for method in advice.losses}
+        return Estimate(self.facts.patients, expected, advice.method, advice.worthwhile)
 
     def send(self, node: Node) -> bytes:
         terms = self.plan.study.terms._replace(document=node.documents.put(self.plan.document))

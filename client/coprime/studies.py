@@ -13,7 +13,7 @@ from coprime._ids import one_of
 from coprime._waiting import Advance, wait
 from coprime.model import Model
 from coprime.outcomes import Validated
-from coprime.proposal import Proposal, Wanted, draw_up
+from coprime.proposal import Estimate, Proposal, Wanted, draw_up
 from coprime.stake import Stake, stake_in
 from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput, CoprimeError, Refused
@@ -81,6 +81,10 @@ class Studies:
     def propose(self, datasets: Sequence[Reference], **terms: Any) -> Study:
         """Propose a study whose result this member will receive. `terms` are a template's."""
         return self.show(self._draw_up(datasets, terms).send(self._node).hex())
+
+    def estimate(self, datasets: Sequence[Reference], **terms: Any) -> Estimate | None:
+        """Check the terms, and propose nothing. None if it trains nothing under noise."""
+        return self._draw_up(datasets, terms).estimate
 
     def list(self) -> tuple[Study, ...]:
         """The studies that this member has a part in."""

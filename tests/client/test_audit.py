@@ -127,7 +127,7 @@ def test_a_whole_trail_that_breaks_a_rule_fails(ledger, nodes):
         ("KeysReleased", by_researcher, "only a dataset's owner decides"),
         ("ErasureNoticed", by_researcher, "only its owner erases"),
         ("StudyApproved", lambda event: [], "every owner's approval"),
-        ("ReplyRecorded", lambda event: [], "all three replies"),
+        ("ReplyRecorded", lambda event: [], "needs every reply"),
         ("ReplyRecorded", lambda event: [event, event], "replies once"),
         ("StudyApproved", by_researcher, "only its owner approves"),
         ("ReceiptGiven", by_researcher, "come from holders"),
@@ -273,7 +273,7 @@ def test_a_patients_report_is_checked_against_the_ledgers_commitments(
 ):
     report = testnet.hospitals[0].patients.report(PATIENT)
     assert [(u.kind, u.recipients, u.outcome, u.approver.steward) for u in report.uses] == [
-        ("private study", ("researcher",), "gave a model", "Data office"),
+        ("private study", ("researcher",), "gave a result", "Data office"),
         ("grant", ("researcher",), "granted, fetched", "Imaging office"),
     ]
     report.save(path := tmp_path / "report.json")

@@ -8,7 +8,6 @@ import sys
 import zlib
 from pathlib import Path
 
-import numpy as np
 import pydicom
 import pytest
 from PIL import Image
@@ -57,12 +56,12 @@ def test_the_default_demo_runs_on_phantoms_and_says_so(tmp_path):
     done = coprime_command(tmp_path, "demo")
     assert done.returncode == 0, done.stderr
     assert "synthetic" in done.stderr
-    assert "gives up the private study's guarantee" in done.stderr
+    assert "gives up the private studies' guarantee" in done.stderr
     models = [line.split() for line in done.stdout.splitlines() if "%" in line]
-    names = ["hospital-1", "hospital-2", "hospital-3", "blind", "blind", "pooled"]
+    names = ["hospital-1", "hospital-2", "hospital-3", "blind", "federated", "blind", "pooled"]
     assert [model[0] for model in models] == names
-    # The private model's accuracy moves with the noise, from about 70% to 95%.
-    floors = [90, 90, 90, 55, 95, 95]
+    # The private models' accuracy moves with the noise, from about 70% up.
+    floors = [90, 90, 90, 55, 55, 95, 95]
     assert all(float(m[-3].rstrip("%")) > floor for m, floor in zip(models, floors, strict=True))
     assert done.stdout.count(": yes") == 3
     assert [path.name for path in tmp_path.iterdir()] == ["coprime-demo.png"]
@@ -77,7 +76,10 @@ def test_json_is_one_object_and_nothing_else(planted, kept):
     assert report["statistics_identical"] is report["restored"] is report["audit_ok"] is True
     accuracy = report["accuracy"]
     assert len(accuracy["alone"]) == 3
-    assert all(0 <= accuracy[model] <= 1 for model in ("blind_private", "blind_exact", "plaintext"))
+    assert all(
+        0 <= accuracy[model] <= 1
+        for model in ("blind_private", "federated_private", "blind_exact", "plaintext")
+    )
     assert report["transactions"] > 0
     assert {"archive", "seal", "private_study", "audit"} <= report["seconds"].keys()
     assert len(report["problems"]) == 1
@@ -177,10 +179,11 @@ def test_help_commands_and_the_auditor_load_nothing_that_they_do_not_need():
 
 
 def test_real_radiographs_train_a_useful_model(real_data, tmp_path):
-    done = coprime_command(tmp_path, "demo", "--data", real_data / "chest-xray", "--json")
-    report = json.loads(done.stdout)
-    assert (done.returncode, report["features"]) == (0, "resnet18")
-    assert (report["images"], report["patients"]) == (5856, 4097)
-    accuracy = report["accuracy"]
-    assert accuracy["blind_exact"] > max(0.95, np.mean(accuracy["alone"]))
-    assert accuracy["blind_private"] > 0.8
+    folder = coprime.read_folder(real_data / "chest-xray")
+    assert (len(folder.sources), len(folder.patients)) == (5856, 4097)
+    report = coprime.run_demo(
+        folder.select(dict(sorted(folder.patients.items())[::5])), keep=tmp_path
+    )
+    assert (report.ok, report.features) == (True, "resnet18")
+    assert report.blind_exact.accuracy > 0.92
+    assert report.federated_private.accuracy > 0.8

@@ -1,13 +1,15 @@
 import json
+import os
 import re
 import subprocess
 import sys
-import venv
 import zipfile
 
 import pytest
 
 from tools.programs import ROOT
+
+CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
 @pytest.fixture(scope="module")
@@ -17,15 +19,14 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_images_install_command_gives_a_working_command(tmp_path):
-    (line,) = re.findall(
-        r"^RUN python (.*pip install.*)", (ROOT / "docker/Dockerfile").read_text(), re.M
-    )
-    command = line.replace("/opt/coprime", str(tmp_path)).replace("/source", str(ROOT))
-    subprocess.run(f"{sys.executable} {command}", shell=True, check=True)
-    assert b"matches the RTL" in subprocess.check_output(
-        [tmp_path / "bin/coprime", "node", "selftest"]
-    )
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """A clean environment, from the Docker image's own install command. It has no torch."""
+    folder, dockerfile = tmp_path_factory.mktemp("venv"), (ROOT / "docker/Dockerfile").read_text()
+    (line,) = re.findall(r"^RUN python (.*pip install.*)", dockerfile, re.M)
+    command = line.replace("/opt/coprime", str(folder)).replace("/source", str(ROOT))
+    subprocess.run(f"{sys.executable} {command} --no-compile", shell=True, check=True, env=CLEAN)
+    return folder / "bin"
 
 
 def test_the_wheel_holds_the_five_packages_and_nothing_else(wheel):
@@ -35,16 +36,19 @@ def test_the_wheel_holds_the_five_packages_and_nothing_else(wheel):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_from_a_clean_install(source, wheel, tmp_path):
+def test_the_demo_runs_from_a_clean_install(source, programs, wheel, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    venv.create(tmp_path / "venv", with_pip=True)
-    programs = tmp_path / "venv" / "bin"
     requirement = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
-    subprocess.run(
-        [programs / "pip", "install", "--quiet", "--no-compile", requirement], check=True
-    )
-    report = json.loads(
-        subprocess.check_output([programs / "coprime", "demo", "--json"], cwd=tmp_path)
-    )
+    install = [
+        programs / "pip",
+        "install",
+        "--quiet",
+        "--force-reinstall",
+        "--no-deps",
+        requirement,
+    ]
+    subprocess.run(install, check=True, env=CLEAN)
+    demo = [programs / "coprime", "demo", "--json"]
+    report = json.loads(subprocess.check_output(demo, cwd=tmp_path, env=CLEAN))
     assert report["statistics_identical"] is report["restored"] is report["audit_ok"] is True

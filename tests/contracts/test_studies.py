@@ -7,14 +7,14 @@ from tests.contracts.conftest import offer, refusal, word
 def test_a_study_runs_from_proposal_to_commitment(world):
     study = world.keyed_study()
     for seat, custodian in enumerate(world.voters):
-        assert refusal(world.r.studies.complete, study, word()) == "StillAwaited"
+        assert refusal(world.r.studies.complete, study, word(), word()) == "StillAwaited"
         custodian.studies.record_reply(study, seat, word())
         assert refusal(custodian.studies.record_reply, study, seat, word()) == "AlreadyDone"
-    assert refusal(world.a.studies.complete, study, word()) == "WrongSeat"
+    assert refusal(world.a.studies.complete, study, word(), word()) == "WrongSeat"
     world.r.studies.complete(study, commitment := word())
     ended = world.state().study(study)
     assert (ended.status, ended.commitment) == ("completed", commitment)
-    assert refusal(world.r.studies.complete, study, word()) == "NotOpen"
+    assert refusal(world.r.studies.complete, study, word(), word()) == "NotOpen"
 
 
 def test_bad_terms_are_refused(world):
@@ -27,8 +27,9 @@ def test_bad_terms_are_refused(world):
         ({"purpose": 4}, "BadTerms"),
         ({"versions": (2,)}, "UnknownVersion"),
         ({"datasets": (dataset, dataset), "versions": (1, 1)}, "DatasetTwice"),
-        ({"custodians": (a, b, b)}, "NamedTwice"),
-        ({"custodians": (a, b, world.r.me)}, "NotAVoter"),
+        ({"roster": (a, b, b)}, "BadRoster"),
+        ({"roster": (a, b, world.r.me)}, "NotAVoter"),
+        ({"roster": (a, b), "federated": True}, "BadRoster"),
     ]:
         assert refusal(world.propose, world.terms(dataset)._replace(**changes)) == error
 
@@ -108,6 +109,24 @@ def test_nor_once_an_owner_who_has_no_seat_is_suspended(world):
     world.keyed(study)
     world.suspend(owner)
     assert refusal(world.b.studies.record_reply, study, 1, word()) == "NotActive"
+
+
+def test_a_federated_study_has_every_owner_on_its_roster_and_needs_every_reply(world):
+    owner = world.admit("d", Role.HOSPITAL)
+    terms, roster = world.terms(world.dataset(owner)), (*world.voters, owner)
+    assert refusal(world.propose, terms._replace(federated=True)) == "BadRoster"
+    terms = terms._replace(roster=tuple(party.me for party in roster))
+    assert refusal(world.propose, terms) == "BadRoster"
+    study = world.propose(terms._replace(federated=True))
+    assert refusal(world.r.studies.use_standing, study, word()) == "NotCovered"
+    owner.studies.approve(study, 0, bytes(32), word())
+    for seat, party in enumerate([*roster, world.r]):
+        party.studies.offer_key(study, seat, offer())
+    for seat, party in enumerate(roster):
+        assert refusal(world.r.studies.complete, study, word(), word()) == "StillAwaited"
+        party.studies.record_reply(study, seat, word())
+    world.r.studies.complete(study, word(), word())
+    assert world.state().study(study).status == "completed"
 
 
 def test_only_the_recipient_aborts(world):

@@ -39,6 +39,9 @@ def test_the_tutorial(tmp_path):
     with served(tmp_path / "net"):
         printed = shell("".join(rest), tmp_path)
     assert printed.count("is complete.") == 2
+    assert "from --method federated (advised)" in printed
+    assert re.search(r"heads +\d+ +0\.\d+ \(0\.\d+ to", printed)
+    assert (tmp_path / "model.onnx.md").exists()
     assert "from ε = 0.00 to 4.00, of a lifetime budget of 8" in printed
     assert "of hospital-1: spent" in printed
     with safe_open(tmp_path / "model.safetensors", "numpy") as model:
@@ -148,7 +151,7 @@ def test_two_hospitals_a_trustee_and_a_late_researcher_finish_a_study(deployed, 
     for home in north, south:
         cli("study", "approve", study, "--home", home)
     finished = cli("study", "wait", study, "--timeout", 200, "--home", late, "--json")
-    assert (finished["status"], finished["custodians"]) == (
+    assert (finished["status"], finished["roster"]) == (
         "completed",
         ["trustee", "north", "south"],
     )

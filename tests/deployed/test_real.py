@@ -122,6 +122,18 @@ def test_the_command_line_gets_the_same_exact_statistics_from_both_testnets(
     assert digests == {hashlib.sha256(plaintext(real.members).entries.tobytes()).hexdigest()}
 
 
+def test_a_federated_study_runs_its_rounds_through_the_superlink_and_kubo(real):
+    settings = {"steps": 1, "calibration": {"centre_rounds": 1}}
+    study = approved(real.members, method="federated", privacy="exact", settings=settings)
+    model, node = real.members["researcher"].studies.result(study), real.members["researcher"]._node
+    descent = Plan.read(node, node.state.study(bytes.fromhex(study.id))).arithmetic()
+    own = [
+        real.members[name].datasets.examples("heads", "train", features="pixels")
+        for name in HOSPITALS
+    ]
+    assert (model.head.weights == descent.result(descent.rehearse(own))[1].weights).all()
+
+
 def test_a_round_carries_an_approved_study(flower):
     members, _ = flower
     study = approved(members, privacy="exact")
@@ -369,8 +381,20 @@ def test_repair_a_grant_an_erasure_and_an_audit_work_through_kubo(real, tmp_path
 
     owner.access.grant(request := reader.access.request("hospital-1/shared", purpose="research"))
     assert reader.access.fetch(request, tmp_path / "fetched") == added.images
-    assert owner.patients.erase("PHANTOM-00001").complete
-    assert copies(share) == []
+    old = {
+        share
+        for name in HOSPITALS
+        for share in real.members[name].datasets.shares("hospital-1/shared")
+    }
+    assert owner.patients.erase("PHANTOM-900001").complete
+    new = {
+        share
+        for name in HOSPITALS
+        for share in real.members[name].datasets.shares("hospital-1/shared")
+    }
+    # A share that had none of the patient's bytes can stay the same.
+    assert len(old - new) >= 2
+    assert not any(map(copies, old - new))
 
     rpc = "--rpc", owner._node.home.consortium.rpc
     assert cli("audit", "export", tmp_path / "trail.json", *rpc, "--json")["unsigned"] == 0

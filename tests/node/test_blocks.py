@@ -95,7 +95,7 @@ def test_kubos_api_needs_its_token(swarm):
 @pytest.mark.parametrize("size", [0, MAX_BLOCK - 1, MAX_BLOCK, 2 * MAX_BLOCK + 1])
 def test_a_blob_of_any_size_comes_back_from_its_pinned_blocks(stores, size):
     root = stores[0].put_blob(data := os.urandom(size))
-    stores[1].pin_blob(root, 3 * MAX_BLOCK)
+    stores[1].pin([root, *stores[1].pieces(root, 3 * MAX_BLOCK)])
     for start in range(0, size, MAX_BLOCK):
         stores[0].remove(cid_of(data[start : start + MAX_BLOCK]))
     stores[0].remove(root)
@@ -104,7 +104,7 @@ def test_a_blob_of_any_size_comes_back_from_its_pinned_blocks(stores, size):
 
 def test_another_members_oversized_or_malformed_blob_is_refused(stores):
     with pytest.raises(BadInput, match="over the limit"):
-        stores[1].pin_blob(stores[0].put(b"\x02" + bytes(32 * 1000)), MAX_BLOCK)
+        stores[1].pieces(stores[0].put(b"\x02" + bytes(32 * 1000)), MAX_BLOCK)
     with pytest.raises(BadInput, match="not a blob"):
         stores[1].get_blob(stores[0].put(b"\x09"), MAX_BLOCK)
 
@@ -128,3 +128,8 @@ def test_any_k_holders_restore_every_extent(tmp_path_factory, coding, sizes):
         reader = SegmentReader(store, k, shares, list("abcde"[:n]))
         assert list(reader.read(list(written))) == list(written.values())
         assert list(reader.read(list(written)[-1:])) == list(written.values())[-1:]
+
+
+def test_a_member_finds_which_of_its_own_blocks_are_missing_although_a_peer_has_them(stores):
+    own, theirs = (store.put(os.urandom(100)) for store in stores[:2])
+    assert stores[0].damaged([own, theirs]) == [theirs]

@@ -290,12 +290,10 @@ def test_a_hospital_trains_only_what_it_has_installed_and_allows(testnet, datase
     study, owner = testnet.researcher.studies.propose(datasets, **SMALL), testnet.hospitals[0]
     with pytest.raises(Refused, match="not private"):
         owner.studies.approve(study)
-    with (
-        monkeypatch.context() as patch,
-        pytest.raises(Unavailable, match=r"pip install '.\[torch\]'"),
-    ):
+    with monkeypatch.context() as patch:
         patch.setattr(classifiers, "find_spec", lambda _: None)
-        owner.studies.approve(study, allow_exact=True)
+        with pytest.raises(Unavailable, match=r"pip install '.\[torch\]'"):
+            owner.studies.approve(study, allow_exact=True)
     settings = json.loads((owner.home / "node.json").read_text())
     (owner.home / "node.json").write_text(json.dumps(settings | {"architectures": ["cryptodl"]}))
     assert "does not allow the architecture resnet18" in owner.studies.stake(study).obstacle
@@ -330,3 +328,13 @@ def test_a_bad_federated_proposal_says_what_is_wrong(testnet, datasets):
     ]:
         with pytest.raises(BadInput, match=why):
             testnet.researcher.studies.propose(datasets, **terms)
+
+
+def test_the_noises_cost_is_estimated_before_anything_is_proposed(testnet, datasets):
+    estimate, events = testnet.researcher.studies.estimate, testnet.transactions
+    few, more = (estimate(part, features="pixels") for part in (datasets[:1], datasets))
+    assert (few.patients, more.patients) == (20, 60)
+    assert 0.5 < few.expected["federated"] < more.expected["federated"] < 0.9
+    assert estimate(datasets, epsilon=0.1).worthwhile is False
+    assert (more.method, estimate(datasets, privacy="exact")) == ("federated", None)
+    assert testnet.transactions == events

@@ -6,12 +6,31 @@ from typing import TYPE_CHECKING
 from coprime.cli.output import counted, listed
 
 if TYPE_CHECKING:
+    from coprime.proposal import Estimate
     from coprime.stake import Stake
     from coprime.studies import Study
 
 
 def privacy(epsilon: float | None) -> str:
     return "not private" if epsilon is None else f"private at ε = {epsilon:.3g}"
+
+
+def advice(estimate: "Estimate | None") -> Iterator[str]:
+    if not estimate:
+        return
+    ways = {
+        "blind": "a blind study",
+        "calibrated": "--method calibration, and then a blind study",
+        "federated": "--method federated",
+    }
+    yield (
+        f"With about {estimate.patients:,} training patients, if a model reached 90% balanced "
+        "accuracy with no noise, expect roughly:"
+    )
+    for method, accuracy in estimate.expected.items():
+        yield f"  {accuracy:.0%} from {ways[method]}" + " (advised)" * (method == estimate.method)
+    if not estimate.worthwhile:
+        yield "The noise will take most of the signal. Find more patients, or fewer rare classes."
 
 
 def progress(study: "Study") -> Iterator[str]:
@@ -75,8 +94,8 @@ def _computation(study: "Study") -> Iterator[str]:
             "head": f"Each image is reduced to {summary}, on which a linear classifier is trained.",
             "network": f"A whole {study.features} network is trained on the images.",
         }[study.kind]
-        yield f"No image leaves. In each of {study.rounds} rounds, {listed(study.roster)} send"
-        yield "masked updates, of which only the sum can be read. They all see the model as it grows."
+        yield f"No image leaves. {listed(study.roster)} send updates, in {study.rounds} rounds."
+        yield "Those are masked, so only their sum can be read. All see the model as it grows."
     if study.epsilon is None:
         yield "It is NOT PRIVATE: no noise is added, and it can show who was in the study."
     else:

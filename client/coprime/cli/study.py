@@ -82,6 +82,7 @@ def propose(
     wait_hours: Annotated[
         float | None, Option(help="How long to wait for a missing member. The default is 24.")
     ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the noise's cost.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only the study's id.")] = False,
     json: Json = False,
 ) -> None:
@@ -110,9 +111,19 @@ def propose(
     )
     with acting(home) as member:
         written = read_template(template) if template else {}
-        study = member.studies.propose(**given(datasets=()) | written | terms)
-    told = [f"Study {study.id[:12]} is proposed.", *briefing.progress(study)]
-    report(json, _facts(study), [study.id] if quiet else told)
+        estimate = member.studies.estimate(**(terms := given(datasets=()) | written | terms))
+        if dry_run:
+            report(
+                json, {"estimate": estimate}, [*briefing.advice(estimate), "Nothing is proposed."]
+            )
+            return
+        study = member.studies.propose(**terms)
+    told = [
+        *briefing.advice(estimate),
+        f"Study {study.id[:12]} is proposed.",
+        *briefing.progress(study),
+    ]
+    report(json, _facts(study) | {"estimate": estimate}, [study.id] if quiet else told)
 
 
 @app.command("list")
@@ -251,7 +262,8 @@ def reference(
 def _validated(found: Iterable["Validated"]) -> Iterator[str]:
     for each in found:
         noise = "" if each.epsilon is None else " The intervals show the noise."
-        yield f"The model of study {each.model[:12]}, measured {briefing.privacy(each.epsilon)}.{noise}"
+        how = briefing.privacy(each.epsilon)
+        yield f"The model of study {each.model[:12]}. These figures are {how}.{noise}"
         yield from ("", *overall({**each.sites, "pooled": each.pooled}), "")
         yield from (*by_class(each.classes, each.pooled), "")
 

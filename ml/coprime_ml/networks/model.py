@@ -82,7 +82,7 @@ class Model(nn.Module):
             x = images.float() / 255
         else:
             mean, spread = (
-                torch.tensor(255 * values, device=images.device)
+                torch.tensor(255 * values, dtype=torch.float32, device=images.device)
                 for values in (IMAGENET_MEAN, IMAGENET_STD)
             )
             x = (images.contiguous().float() - mean) / spread

@@ -40,8 +40,8 @@ class Claims:
 
     def mark_whole(self, subject: bytes) -> None:
         with transaction(self._database):
-            row = subject, time.time()
-            self._database.execute("INSERT OR REPLACE INTO claimants VALUES (?, ?)", row)
+            query = "UPDATE claimants SET whole = ? WHERE subject = ? AND whole = 0"
+            self._database.execute(query, [time.time(), subject])
 
     def mark_checked(self, subject: bytes) -> None:
         """Move its time on, unless it has been found damaged."""
