@@ -45,7 +45,7 @@ def test_it_covers_only_what_it_names_and_never_an_exact_study(world, dataset, s
     for changed, error in [
         (terms._replace(exact=True, rho=0), "NotCovered"),
         (terms._replace(purpose=Purpose.COMMERCIAL), "NotCovered"),
-        (terms._replace(custodians=world.custodians[::-1]), "WrongSeal"),
+        (terms._replace(roster=world.custodians[::-1]), "WrongSeal"),
         (world.terms(other), "WrongSeal"),
         (world.terms(dataset, other), "WrongSeal"),
         (world.terms(world.dataset(world.b)), "NotAnOwner"),

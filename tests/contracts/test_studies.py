@@ -11,7 +11,7 @@ def test_a_study_runs_from_proposal_to_commitment(world):
         custodian.studies.record_reply(study, seat, word())
         assert refusal(custodian.studies.record_reply, study, seat, word()) == "AlreadyDone"
     assert refusal(world.a.studies.complete, study, word(), word()) == "WrongSeat"
-    world.r.studies.complete(study, commitment := word())
+    world.r.studies.complete(study, commitment := word(), word())
     ended = world.state().study(study)
     assert (ended.status, ended.commitment) == ("completed", commitment)
     assert refusal(world.r.studies.complete, study, word(), word()) == "NotOpen"

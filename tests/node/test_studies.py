@@ -170,15 +170,14 @@ def test_a_retry_gets_the_same_bytes_and_a_lost_reply_is_not_drawn_again(testnet
 
 
 def test_the_recipient_sees_only_masked_terms(testnet, nodes, datasets, monkeypatch):
-    seen, open_ = [], Statistics.open
-    monkeypatch.setattr(
-        Statistics, "open", lambda layout, terms: seen.append(terms) or open_(layout, terms)
-    )
+    seen, total = [], RING.total
+    monkeypatch.setattr(type(RING), "total", lambda _, *terms: seen.append(terms) or total(*terms))
     for _ in range(2):
         run(testnet, datasets, privacy="exact")
     # The two studies use the same seals, so unmasked terms would be equal.
-    assert all((one != other).mean() > 0.99 for one, other in zip(*seen, strict=True))
-    assert np.array_equal(RING.total(*seen[0]), RING.total(*seen[1]))
+    first, second = seen
+    assert all((one != other).mean() > 0.99 for one, other in zip(first, second, strict=True))
+    assert np.array_equal(total(*first), total(*second))
 
 
 def test_a_reply_changed_on_its_way_is_not_used(testnet, nodes, datasets):
