@@ -41,16 +41,12 @@ class Advice:
 
 def advise(facts: Facts) -> Advice:
     """Without `facts.counts` the classes are taken as equal: too hopeful if one is rare."""
-    classes = len(facts.spec.classes)
-    ratios = [max(count, 5) for count in facts.counts or [1] * classes]
-    # The noise in a class's mean, averaged over the classes.
-    noise = facts.noise / facts.cohort * sum(sum(ratios) / ratio for ratio in ratios) / classes
     losses = {
-        method: 1 - (1 - floor) * math.exp(-rate * noise) if facts.rho else 0
+        method: 1 - (1 - floor) * math.exp(-rate * facts.class_noise) if facts.rho else 0
         for method, (floor, rate) in CURVES.items()
     }
     if facts.spec.centre:
         losses["blind"] = losses["calibrated"]
     least = min(losses.values())
     method = next(method for method, loss in losses.items() if loss <= least + TOLERANCE)
-    return Advice(losses, method, 1 / classes)
+    return Advice(losses, method, 1 / len(facts.spec.classes))

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from coprime_ml import sums
 from coprime_ml.facts import Facts
-from coprime_ml.features import Features, unit
+from coprime_ml.features import Features, along, unit
 from coprime_ml.rounds import Algorithm, Arrays
 from coprime_ml.rows import Examples
 from coprime_ml.spec import MAX_DIRECTIONS, FeatureSpec
@@ -22,8 +22,9 @@ from coprime_ml.spec import MAX_DIRECTIONS, FeatureSpec
 SPREAD = 0.2
 """How far a patient is taken to lie from the centre. A poor guess only slows the search."""
 
-# A projection pays where `Facts.blur` is below this.
-CLEAR = 0.04
+# A projection pays where `Facts.blur` is below the first. With `Facts.class_noise` above the
+# second, a blind study does better to spend that ρ on its rare classes' sums.
+CLEAR, CLEAR_CLASSES = 0.04, 0.005
 PROJECTION_SHARE = 0.45
 DIRECTIONS = 96
 WHITENING = 0.4
@@ -43,7 +44,7 @@ class CalibrationSettings(BaseModel):
     @classmethod
     def default(cls, facts: Facts) -> Self:
         """`facts.rho` is the calibration's own, as `calibration_rho` gives it."""
-        if facts.blur > CLEAR / math.sqrt(PROJECTION_SHARE):
+        if not _projects(replace(facts, rho=int(facts.rho / PROJECTION_SHARE))):
             return cls(centre_rounds=centre_rounds(facts))
         share = float(np.clip(2.5 * facts.blur, 0.04, 0.2))
         return cls(
@@ -56,8 +57,12 @@ class CalibrationSettings(BaseModel):
 
 def calibration_rho(facts: Facts) -> int:
     """How much of `facts.rho` to spend on calibration. The blind study after it takes the rest."""
-    share = centre_share(facts) + (PROJECTION_SHARE if facts.blur <= CLEAR else 0)
+    share = centre_share(facts) + PROJECTION_SHARE * _projects(facts)
     return math.ceil(share * facts.rho)
+
+
+def _projects(facts: Facts) -> bool:
+    return facts.blur <= CLEAR and facts.class_noise <= CLEAR_CLASSES
 
 
 def centre_share(facts: Facts) -> float:
@@ -116,7 +121,7 @@ class Calibration(Algorithm[Examples]):
         # A step of subspace iteration. The second factor is scaled up to its bound, so the sum
         # stands further above the noise than the covariance itself would.
         centred = self.centred(state, data.features)
-        return sums.product(centred, unit(centred @ state["basis"]), data.patients)
+        return sums.product(centred, along(centred, state["basis"]), data.patients)
 
     def absorb(self, round_: int, state: Arrays, total: NDArray[np.int64]) -> Arrays:
         mean = total / (sums.UNIT * self.facts.cohort)
@@ -131,7 +136,7 @@ class Calibration(Algorithm[Examples]):
     def result(self, state: Arrays) -> FeatureSpec:
         """The calibrated spec."""
         if not self.settings.directions:
-            return self.centred_spec(state)
+            return self.centred_spec(state).model_copy(update={"averaged": True})
         if self.facts.spec.centre:
             raise ValueError("A spec that is calibrated already cannot take another projection.")
         relative = relative_variances(state)

@@ -28,7 +28,10 @@ FEATURES_PER_PATIENT = 16
 
 # Without second moments, the spread within a class is taken to lie in this many directions.
 # It sets how much a class's frequency counts against the distance to its mean.
-EFFECTIVE_DIRECTIONS = 16
+EFFECTIVE_DIRECTIONS = 32
+
+# How much the classes' squared distances from the centre are taken to differ, in units of variance.
+DISTANCE_SPREAD = 1
 
 MIN_VARIANCE = 1e-6
 
@@ -81,8 +84,9 @@ def _solve(
     means, priors = statistics.sums[present] / counts[:, None], counts / counts.sum()
     errors = (noise / (layout.gains[1] * SCALE * LABEL_SCALE) / counts) ** 2
 
+    centre = priors @ means
+
     if head == "ridge":
-        centre = priors @ means
         inverse = _precision(statistics, np.outer(centre, centre), counts.sum(), noise)
         covariances = (means - centre) * priors[:, None]
         slopes = covariances @ inverse
@@ -93,15 +97,20 @@ def _solve(
 
     if layout.moments and head != "nearest-mean":
         inverse = _precision(statistics, (means.T * priors) @ means, counts.sum(), noise)
-        slopes, trace = means @ inverse, np.trace(inverse)
     else:
         # Features have length one, so whatever the means do not explain is spread.
         explained = priors @ ((means**2).sum(axis=1) - layout.dimension * errors)
         variance = float(np.clip(1 - explained, MIN_VARIANCE, 1)) / EFFECTIVE_DIRECTIONS
-        slopes, trace = means / variance, layout.dimension / variance
+        inverse = np.eye(layout.dimension) / variance
+    slopes, trace = means @ inverse, np.trace(inverse)
     # Noise lengthens each mean by a known amount, most for the rarest class. Left in, that would
     # keep the class from ever being predicted.
     lengths = (slopes * means).sum(axis=1) - trace * errors
+    # What is left of it would favour a class at random, so an unsure distance moves to the usual.
+    blurs = errors * (1 - 2 * priors) + priors**2 @ errors
+    distances = ((slopes - priors @ slopes) * (means - centre)).sum(axis=1) - trace * blurs
+    trust = 1 / (1 + 2 * (inverse**2).sum() * (blurs / DISTANCE_SPREAD) ** 2)
+    lengths -= (1 - trust) * (distances - distances.mean())
     return slopes, np.log(priors) * (head == "discriminant") - lengths / 2
 
 

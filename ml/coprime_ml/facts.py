@@ -44,3 +44,9 @@ class Facts:
     def blur(self) -> float:
         """The length of the error in a mean feature vector that takes all of ρ."""
         return self.noise * math.sqrt(self.spec.dimension) / self.cohort
+
+    @property
+    def class_noise(self) -> float:
+        """The deviation of each number of a class's mean, averaged over the classes."""
+        ratios = [max(count, 5) for count in self.counts or [1] * len(self.spec.classes)]
+        return self.noise / self.cohort * sum(sum(ratios) / x for x in ratios) / len(ratios)

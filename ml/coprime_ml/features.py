@@ -54,7 +54,13 @@ def project(spec: FeatureSpec, raw: Features) -> Features:
     if not spec.centre:
         return raw
     centre, projection = spec.arrays()
-    return unit(raw - centre if projection is None else (raw - centre) @ projection)
+    return unit(raw - centre) if projection is None else along(raw - centre, projection)
+
+
+def along(vectors: Features, directions: Features) -> Features:
+    """Project, and scale to length one."""
+    # In float32, one patient's rounding would depend on how many others share the product.
+    return unit((vectors @ directions.astype(np.float64)).astype(np.float32))
 
 
 def unit(vectors: Features) -> Features:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from coprime_ml.features import Features, project
+from coprime_ml.features import Features, project, unit
 from coprime_ml.spec import FeatureSpec
 
 SCALE = 1 << 13
@@ -54,6 +54,16 @@ class Examples:
         """1/√(the patient's images) for each image, so that every patient counts once."""
         return 1 / np.sqrt(np.bincount(self.patients)[self.patients])
 
+    def sealed(self) -> Features:
+        """The vector that stands for each image in a blind study."""
+        if not self.spec.averaged:
+            return self.features
+        pairs = self.patients * len(self.spec.classes) + self.labels
+        distinct, groups = np.unique(pairs, return_inverse=True)
+        sums = np.zeros((len(distinct), self.features.shape[1]), np.float32)
+        np.add.at(sums, groups, self.features)
+        return unit(sums)[groups]
+
     def rows(self) -> Rows:
         """Return `w·[x, c·onehot(label)]` in fixed point, within each patient's bound."""
         if len(self) and np.bincount(self.patients).max() > MAX_IMAGES_PER_PATIENT:
@@ -66,7 +76,7 @@ class Examples:
         # got. The last factor absorbs the rounding error of a float32 unit vector.
         label = np.floor(LABEL_SCALE * self.weights())
         gain = (label * (SCALE / LABEL_SCALE) * (1 - 1e-5)).astype(np.float32)
-        np.multiply(self.features, gain[:, None], out=rows[:, :dimension], casting="unsafe")
+        np.multiply(self.sealed(), gain[:, None], out=rows[:, :dimension], casting="unsafe")
         rows[np.arange(len(self)), dimension + self.labels] = label
         require_bound(rows[:, :dimension], self.patients, SCALE)
         require_bound(rows[:, dimension:], self.patients, LABEL_SCALE)

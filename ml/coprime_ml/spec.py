@@ -81,6 +81,12 @@ class FeatureSpec(BaseModel):
     """What is subtracted from the extractor's vectors, as little-endian float16 in base64."""
     projection: str = Field(default="", max_length=MAX_ENCODED, repr=False)
     """What they are then multiplied by, encoded likewise, with a row for each raw feature."""
+    averaged: bool = False
+    """Whether a patient is sealed as the direction of their images' mean.
+
+    That mean is shorter than one, so scaling it up lifts the class sums further above the noise.
+    It loses how a patient's images vary, so it suits only a study that opens no second moments.
+    """
 
     @classmethod
     def of(cls, name: str, classes: Iterable[str], slices: int = DEFAULT_SLICES) -> Self:
@@ -106,8 +112,8 @@ class FeatureSpec(BaseModel):
 
     @property
     def raw(self) -> Self:
-        """This spec with no centre and no projection."""
-        return self.model_copy(update={"centre": "", "projection": ""})
+        """This spec with no calibration."""
+        return self.model_copy(update={"centre": "", "projection": "", "averaged": False})
 
     @property
     def raw_dimension(self) -> int:

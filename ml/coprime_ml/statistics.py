@@ -111,7 +111,7 @@ class Statistics:
     def of_floats(cls, examples: Examples) -> Self:
         """The same statistics with no rounding to fixed point."""
         labels = np.eye(len(examples.spec.classes))[examples.labels]
-        rows = np.hstack([SCALE * examples.features.astype(np.float64), LABEL_SCALE * labels])
+        rows = np.hstack([SCALE * examples.sealed().astype(np.float64), LABEL_SCALE * labels])
         return cls._of(examples, rows * examples.weights()[:, None])
 
     @classmethod
@@ -155,6 +155,8 @@ class Statistics:
 
 def opens_moments(facts: Facts) -> bool:
     """Whether a blind study should open second moments. Where they drown, they only cost ρ."""
+    if facts.rho and facts.spec.averaged:
+        return False
     # Without a centre, what varies is about an eighth of the moments.
     return facts.blur * (1 if facts.spec.centre else 8) <= CLEAR_MOMENTS
 

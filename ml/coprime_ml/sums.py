@@ -35,8 +35,8 @@ def clipped(left: Reals, right: Reals, patients: NDArray[np.intp]) -> NDArray[np
     total = np.zeros(left.shape[1] * right.shape[1], np.int64)
     for images in _alike(patients, max(NUMBERS_AT_ONCE // len(total), 1)):
         means = left[images].astype(np.float64).swapaxes(1, 2) / images.shape[1]
-        product = np.multiply if images.shape[1] == 1 else np.matmul
-        parts = product(means, right[images].astype(np.float64)).reshape(len(images), -1)
+        outer = np.multiply if images.shape[1] == 1 else np.matmul
+        parts = outer(means, right[images].astype(np.float64)).reshape(len(images), -1)
         whole = _fixed(parts, np.arange(len(parts)), UNIT, np.ones(1))
         total += whole.sum(axis=0)
     return total

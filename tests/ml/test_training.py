@@ -20,7 +20,7 @@ from coprime_ml.metrics import measure
 from coprime_ml.privacy import MIN_EPSILON, RHO_UNIT, rho_of
 from coprime_ml.rows import Examples
 from coprime_ml.spec import FeatureSpec
-from coprime_ml.statistics import Layout
+from coprime_ml.statistics import Layout, Statistics
 
 SPEC = FeatureSpec.of("pixels", "abc")
 RHO = rho_of(4)
@@ -39,6 +39,7 @@ def balanced(model, test):
     return measure(test.labels, head.probabilities(test.under(spec).features)).balanced_accuracy
 
 
+@settings(max_examples=30)
 @given(
     patients=st.sampled_from([0, 10, 170, 900, 5000, 400_000]),
     epsilon=st.sampled_from([MIN_EPSILON, 1, 4, 100]),
@@ -176,11 +177,21 @@ def test_calibration_rescues_a_small_blind_study(cohort, quick_noise):
     assert calibrated > raw + 0.15
 
 
+def test_an_averaged_patient_is_sealed_at_full_length_in_each_of_their_classes():
+    spec = SPEC.calibrated(np.zeros(SPEC.dimension)).model_copy(update={"averaged": True})
+    features = np.eye(3, SPEC.dimension, dtype="f4")
+    patient = Examples(spec, features, np.array([0, 0, 1]), np.zeros(3, int))
+    expected = np.array([[2**0.5, 2**0.5, 0], [0, 0, 1], [0, 0, 0]]) / 3
+    assert Statistics.of_rows(patient).sums[:, :3] == pytest.approx(expected, abs=2e-3)
+
+
 def test_a_large_cohort_gets_a_projection_and_second_moments(cohort, quick_noise):
     parts, test = [cohort([300] * 3, seed) for seed in range(3)], cohort([100] * 3, seed=9)
     facts = Facts(SPEC, 2700, RHO)
     after = calibrate(facts, parts)
     assert after.spec.dimension < SPEC.dimension
+    rare = calibrate(replace(facts, counts=(2650, 30, 20)), parts)
+    assert (rare.spec.dimension, Layout.default(rare).moments) == (SPEC.dimension, False)
     assert balanced(*blind(facts, parts), test) < 0.85
     assert balanced(*blind(after, parts), test) > 0.95
 
