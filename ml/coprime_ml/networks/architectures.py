@@ -35,9 +35,9 @@ class Architecture:
     """The SHA-256 of `model.safetensors` there."""
     frozen: bool = False
     """Only the head is trained and sent."""
-    rounds: int = 5
-    learning_rate: float = 5e-4
-    batch: int = 32
+    rounds: int = 4
+    learning_rate: float = 0.02
+    batch: int = 16
 
 
 def _lazily(target: str, *arguments: Any) -> Callable[..., Any]:
@@ -52,8 +52,8 @@ def _efficientnet(model: str, dimension: int, side: int, weights: str = "") -> A
         side,
         repository=f"timm/{model}" if weights else "",
         weights=weights,
-        rounds=5 if weights else 40,
-        batch=32 if side <= 300 else 8,
+        rounds=4 if weights else 40,
+        batch=16 if side <= 500 else 8,
     )
 
 
@@ -65,14 +65,15 @@ _CRYPTODL = Architecture(
     pixels="grey",
     patch=64,
     rounds=30,
-    learning_rate=2e-3,
+    batch=32,
+    learning_rate=0.04,
 )
 
 BUILT_IN = {
     "resnet18": Architecture(
         _lazily("backbones:from_timm", "resnet18"),
         dimension=512,
-        side=160,
+        side=224,
         repository=EXTRACTORS["resnet18"].repository,
         weights=EXTRACTORS["resnet18"].weights,
     ),
@@ -112,8 +113,8 @@ BUILT_IN = {
         repository="timm/inception_v3.tv_in1k",
         weights="9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
         frozen=True,
-        rounds=20,
-        learning_rate=3e-3,
+        rounds=10,
+        batch=32,
     ),
     "cryptodl-plain": _CRYPTODL,
     "cryptodl-raw": replace(_CRYPTODL, pixels="cipher"),

@@ -8,7 +8,7 @@ from coprime_ml.networks.images import PIXEL_RING, Pixels
 from coprime_ml.networks.recipe import Recipe
 
 # Each is the most, either way: in radians, as a log, as a fraction of half the side, as a log.
-TURN, ZOOM, SHIFT, GAIN = 0.25, 0.15, 0.1, 0.2
+TURN, ZOOM, SHIFT, GAIN = 0.15, 0.1, 0.08, 0.15
 
 
 def augment(recipe: Recipe, pixels: Pixels, rng: np.random.Generator, on: torch.device) -> Tensor:

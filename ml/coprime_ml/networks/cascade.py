@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from coprime_ml.networks.images import PIXEL_RING
 
 WORDS = 2 << 3 * PIXEL_RING.n
-EMBEDDING = 4
+EMBEDDING = 3
 # Adam's steps have a fixed size, so a table that is stored small soon forgets its random start.
 TABLE_GAIN = 200
 WIDTH, MAPS, FEATURES = 16, 8, 128

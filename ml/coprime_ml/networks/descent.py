@@ -1,17 +1,20 @@
 """One hospital's round of gradient descent on its own images."""
 
 from collections.abc import Callable
-from math import cos, pi
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from coprime_ml.networks.model import Model, device, seeded
+from coprime_ml.networks.model import Model, batches, device, seeded
 
 # Adam forgets its moments between rounds, and its first steps without them are wild.
-WARM_UP = 0.15
+WARM_UP = 0.1
+# Over this last part of the study, the learning rate falls to zero.
+COOL_DOWN = 0.6
+# Biases, gains and kernels that start near zero move as if they were this large.
+LEAST_SCALE = 0.05
 
 
 def descend(
@@ -27,36 +30,23 @@ def descend(
     """
     recipe = model.recipe
     rng = np.random.default_rng([recipe.seed, done])
-    # BatchNorm needs two images to a batch, so a lone one goes in twice.
-    everyone = np.arange(max(len(labels), 2)) % len(labels)
-    per_epoch = min(-(-len(everyone) // recipe.batch), len(everyone) // 2)
-    batches = [
-        np.sort(batch)
-        for _ in range(recipe.epochs)
-        for batch in np.array_split(rng.permutation(everyone), per_epoch)
-    ]
+    steps = [each for _ in range(recipe.epochs) for each in batches(len(labels), recipe.batch, rng)]
     criterion = _criterion(np.bincount(labels, minlength=len(counts)), counts, recipe.balance)
 
     trained = model.head if model.architecture.frozen else model
     parameters = [parameter for parameter in trained.parameters() if parameter.requires_grad]
     anchors = [parameter.detach().clone() for parameter in parameters] if recipe.proximal else []
-    groups = [
-        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0},
-    ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    trained.train()
-    for module in model.body.modules():
-        if recipe.batch_norm == "frozen" and hasattr(module, "running_var"):
-            module.eval()
+    optimiser = _optimiser(parameters, recipe.weight_decay)
+    model.train()
 
     total = torch.zeros((), device=device())
     with seeded(int(rng.integers(1 << 32))):
-        for step, batch in enumerate(batches):
-            progress = (done + step / len(batches)) / recipe.rounds
-            warmth = min((step + 1) / (WARM_UP * len(batches)), 1)
+        for step, batch in enumerate(steps):
+            progress = (done + step / len(steps)) / recipe.rounds
+            warmth = min((step + 1) / (WARM_UP * len(steps)), 1)
+            rate = recipe.learning_rate * warmth * min((1 - progress) / COOL_DOWN, 1)
             for group in optimiser.param_groups:
-                group["lr"] = recipe.learning_rate * warmth * (1 + cos(pi * progress)) / 2
+                group["lr"] = rate * group["scale"]
             loss = criterion(model.head(features(batch, rng)), labels[batch])
             loss.backward()  # type: ignore[no-untyped-call]
             for parameter, anchor in zip(parameters, anchors, strict=False):
@@ -65,7 +55,21 @@ def descend(
             optimiser.step()
             optimiser.zero_grad()
             total += loss.detach()
-    return float(total) / len(batches)
+    return float(total) / len(steps)
+
+
+def _optimiser(parameters: list[nn.Parameter], decay: float) -> torch.optim.Optimizer:
+    """AdamW, with each kernel's steps in proportion to its weights.
+
+    Pretrained files differ tenfold in how large their weights are, and BatchNorm hides it. This
+    way, one learning rate means the same for all of them.
+    """
+    vectors = [parameter for parameter in parameters if parameter.ndim <= 1]
+    groups = [{"params": vectors, "weight_decay": 0, "scale": LEAST_SCALE}]
+    for kernel in (parameter for parameter in parameters if parameter.ndim > 1):
+        scale = max(float(kernel.detach().square().mean().sqrt()), LEAST_SCALE)
+        groups.append({"params": [kernel], "weight_decay": decay, "scale": scale})
+    return torch.optim.AdamW(groups, fused=True)
 
 
 def _criterion(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
@@ -15,11 +15,13 @@ from coprime_ml.discriminant import Discriminant
 from coprime_ml.networks.architectures import Weights
 from coprime_ml.networks.images import PIXEL_RING, Pixels
 from coprime_ml.networks.recipe import Recipe
-from coprime_ml.resnet import IMAGENET_MEAN, IMAGENET_STD
 from coprime_ml.rounds import Arrays
 
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A state is finite, so this stands for the score of a class that is never predicted.
 NEVER = -1e4
+# Features of length one need large weights, which would take too many steps to grow.
+HEAD_GAIN = 32
 
 
 @cache
@@ -44,12 +46,13 @@ class UnitLinear(nn.Module):
     def __init__(self, dimension: int, classes: int) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(dimension))
-        self.weight = nn.Parameter(torch.randn(classes, dimension))
+        self.weight = nn.Parameter(torch.randn(classes, dimension) / HEAD_GAIN / 8)
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, features: Tensor) -> Tensor:
         unit = nn.functional.normalize
-        return nn.functional.linear(unit(unit(features) - self.centre), self.weight, self.bias)
+        centred = unit(unit(features) - self.centre)
+        return nn.functional.linear(HEAD_GAIN * centred, self.weight, self.bias)
 
 
 def head_arrays(head: Discriminant, centre: NDArray[Any] | None = None) -> Arrays:
@@ -58,7 +61,7 @@ def head_arrays(head: Discriminant, centre: NDArray[Any] | None = None) -> Array
         "head.centre": np.zeros(head.weights.shape[1:], np.float32)
         if centre is None
         else np.array(centre, np.float32),
-        "head.weight": np.array(head.weights, np.float32, order="C"),
+        "head.weight": np.array(head.weights / HEAD_GAIN, np.float32, order="C"),
         "head.bias": np.maximum(head.bias, NEVER).astype(np.float32),
     }
 
@@ -82,7 +85,7 @@ class Model(nn.Module):
             x = images.float() / 255
         else:
             mean, spread = (
-                torch.tensor(255 * values, device=images.device)
+                255 * torch.tensor(values, device=images.device)
                 for values in (IMAGENET_MEAN, IMAGENET_STD)
             )
             x = (images.contiguous().float() - mean) / spread
@@ -104,15 +107,20 @@ class Model(nn.Module):
             views += [view.flip(2) for view in views]
         return torch.stack([self.head(self.features(view)).softmax(1) for view in views]).mean(0)
 
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.body.modules():
+            fixed = self.recipe.batch_norm == "frozen" and hasattr(module, "running_var")
+            if fixed or self.architecture.frozen:
+                module.training = False
+        return self
+
     def in_batches(self, run: Callable[[Tensor], Tensor], pixels: Pixels) -> NDArray[np.float32]:
-        self.eval()
-        batch = self.recipe.batch
+        """A row for each image. The batches are shuffled, as training's are."""
+        chosen = batches(len(pixels), self.recipe.batch, np.random.default_rng(self.recipe.seed))
         with torch.no_grad():
-            parts = [
-                run(torch.tensor(pixels[at : at + batch], device=device())).cpu().numpy()
-                for at in range(0, len(pixels), batch)
-            ]
-        return np.concatenate(parts)
+            rows = [run(torch.tensor(pixels[batch], device=device())).cpu() for batch in chosen]
+        return torch.cat(rows).numpy()[np.unique(np.concatenate(chosen), return_index=True)[1]]
 
     def shared(self) -> dict[str, Tensor]:
         """The tensors that training changes, and so the ones that travel."""
@@ -137,6 +145,13 @@ class Model(nn.Module):
         if filled < 0.8 or any(own[name].shape != tensors[name].shape for name in common):
             raise ValueError(f"The weights of {repository} do not fit {self.recipe.architecture}.")
         self.body.load_state_dict({name: tensors[name] for name in common}, strict=False)
+
+
+def batches(count: int, most: int, rng: np.random.Generator) -> list[NDArray[np.intp]]:
+    """Deal images into even batches. BatchNorm needs two to a batch, so a lone one goes twice."""
+    order = rng.permutation(max(count, 2)) % count
+    parts = np.array_split(order, min(-(-len(order) // most), len(order) // 2))
+    return [np.sort(part) for part in parts]
 
 
 @contextmanager

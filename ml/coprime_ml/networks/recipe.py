@@ -16,6 +16,8 @@ IMAGES_PER_ROUND = 2000
 # The paper's bound on the noise that is added to a pixel.
 MAX_PIXEL_NOISE = 5
 PROXIMAL = 0.01
+# With BatchNorm frozen, nothing rescales a layer after too long a step.
+CAUTION = 0.1
 
 
 class Recipe(BaseModel):
@@ -41,11 +43,12 @@ class Recipe(BaseModel):
     """Rounds of training. One that counts the classes comes before them."""
     epochs: int = Field(default=1, ge=1, le=MAX_EPOCHS)
     batch: int = Field(ge=2, le=1024)
-    learning_rate: float = Field(gt=0, le=1)
+    learning_rate: float = Field(gt=0, le=2)
+    """The largest step, as a fraction of the size of a layer's weights."""
     weight_decay: float = Field(default=0.05, ge=0, le=1)
     balance: float = Field(default=0.5, ge=0, le=1)
     """An image weighs its class's count to the power of minus this. At 1, classes weigh alike."""
-    batch_norm: Literal["pooled", "frozen"] = "pooled"
+    batch_norm: Literal["pooled", "frozen"]
     augment: bool = True
     mirror: bool = True
     """A mirror image has the same class. Turn it off if the classes tell left from right."""
@@ -59,7 +62,12 @@ class Recipe(BaseModel):
         """The defaults for an architecture, and for a cohort of about this many images if known."""
         chosen = architecture(name)
         pretrained = changes.get("weights", chosen.weights)
+        # An earlier study's head is only right while BatchNorm keeps its pretrained statistics.
+        norm = changes.get(
+            "batch_norm", "frozen" if changes.get("warm_start") == "given" else "pooled"
+        )
         defaults = {
+            "batch_norm": norm,
             "side": chosen.side,
             "repository": chosen.repository if pretrained else "",
             "weights": chosen.weights,
@@ -68,7 +76,7 @@ class Recipe(BaseModel):
             "rounds": chosen.rounds,
             "epochs": min(max(round(IMAGES_PER_ROUND / images), 1), MAX_EPOCHS) if images else 1,
             "batch": chosen.batch,
-            "learning_rate": chosen.learning_rate,
+            "learning_rate": chosen.learning_rate * (CAUTION if norm == "frozen" else 1),
         }
         recipe = cls(architecture=name, classes=tuple(classes), **defaults | changes)
         recipe.installed()

@@ -50,7 +50,9 @@ class Training(Algorithm[Images]):
         self.recipe, self.parties, self.rounds = recipe, parties, recipe.total_rounds
         self._weights, self._head, self._centre = weights, head, centre
         self._model = Model(recipe)
-        self._layout = Layout(self._model.architecture.dimension, len(recipe.classes), moments=True)
+        # A full discriminant leans on fine detail, which shifts with each batch's statistics.
+        moments = recipe.batch_norm == "frozen"
+        self._layout = Layout(self._model.architecture.dimension, len(recipe.classes), moments)
 
     def start(self) -> Arrays:
         model = Model(self.recipe)
@@ -89,7 +91,7 @@ class Training(Algorithm[Images]):
             averaging.encode(_averaged(state), after, share, self.parties, rest)
         elif self.recipe.warm_start == "solved":
             self._load(state)
-            rest[:] = self._statistics(data).entries
+            rest[:] = self._statistics(data).entries[: len(rest)]
             averaging.require_room(rest, self.parties, "The number of patients")
         return reply
 
@@ -137,12 +139,13 @@ class Training(Algorithm[Images]):
         fill(self._model.shared() | {COUNTS: counts, LOSS: torch.zeros(1)}, state)
 
     def _features(self, data: Images) -> Features:
-        """The body's features of the images as they are. A frozen body's are worked out once."""
+        """The features as training first finds them. A frozen body's are worked out once."""
         model, key = self._model, f"{self.recipe.architecture} {self.recipe.weights}"
         if key in data.features:
             return data.features[key]
         if model.architecture.frozen:
             model.load_pretrained(self._weights)
+        model.train()
         with fast_arithmetic():
             found = model.in_batches(
                 lambda images: model.features(model.views(images)[0]), data.pixels
