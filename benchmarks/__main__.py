@@ -5,7 +5,21 @@ from pathlib import Path
 
 from benchmarks.harness import Skipped
 
-NAMES = "accuracy", "audit", "blind", "costs", "deid", "features", "networks", "private", "rns"
+NAMES = (
+    *(
+        "archive",
+        "archive-kubo",
+        "blind",
+        "deid",
+        "features",
+        "rns",
+        "round",
+        "small-files",
+        "study",
+    ),
+    *("accuracy", "audit", "breadth", "costs", "networks", "private"),
+)
+"""Those with a peer come first."""
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("--only", choices=NAMES)
@@ -15,7 +29,7 @@ arguments = parser.parse_args()
 results = {}
 for name in [arguments.only] if arguments.only else NAMES:
     try:
-        results[name] = import_module(f"benchmarks.{name}").run()
+        results[name] = import_module(f"benchmarks.{name.replace('-', '_')}").run()
     except Skipped as reason:
         results[name] = {"skipped": str(reason)}
     print(name, json.dumps(results[name], indent=2), flush=True)

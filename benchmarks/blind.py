@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import compare, peer_programs, run_peer
 from coprime_ml.statistics import Layout, Statistics, custodian_term
-from coprime_node.blocks.store import FolderStore
+from coprime_node.blocks.folder import FolderStore
 from coprime_node.crypto import sharing
 from coprime_node.crypto.cipher import new_key
 

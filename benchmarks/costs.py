@@ -1,4 +1,4 @@
-"""What one image, and one large study, cost. docs/scale.md calculates from these."""
+"""What one image, and one large study, cost. docs/performance.md calculates from these."""
 
 import csv
 import json
@@ -89,7 +89,10 @@ def gas(folder):
             version = Version(handle, handle, 2, voters, (handle,) * 3)
             measure("register a version", datasets.register, handle, 1, version)
         measure("register a seal", datasets.register_seal, handles[0], ids[0], 1, word, voters)
-        terms, studies = Terms(word, True, 0, 0, voters, ids, (1,) * DATASETS), node.ledger.studies
+        terms, studies = (
+            Terms(word, True, 0, 0, False, voters, ids, (1,) * DATASETS),
+            node.ledger.studies,
+        )
         measure(f"propose a study of {DATASETS} datasets", studies.propose, terms)
         study = study_id(node.ledger.consortium.chain_id, studies.address, node.me, terms)
         measure("approve", studies.approve, study, 0, ids[0], word)

@@ -25,10 +25,11 @@ def real_data(name):
 def peer_programs(name, *requirements):
     """Return the `bin` folder of a peer's environment, making it the first time."""
     home = TOOLS / "peers" / name
-    if not (home / "ready").exists():
+    if not (home / "bin" / "pip").exists():
         venv.create(home, with_pip=True, clear=True)
-        subprocess.run([home / "bin" / "pip", "install", "--quiet", *requirements], check=True)
-        (home / "ready").touch()
+    subprocess.run(
+        [home / "bin" / "pip", "install", "--quiet", *requirements], check=True, capture_output=True
+    )
     return home / "bin"
 
 

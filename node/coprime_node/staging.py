@@ -1,34 +1,45 @@
 """Blocks that a job writes before the database knows of them, removed if it never does."""
 
+import threading
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from coprime_node.blocks.store import CID_BYTES, Cid, split_cids
+from coprime_node.blocks.store import BLOCKS_IN_FLIGHT, CID_BYTES, Cid, as_blob, name_of, split_cids
 from coprime_node.node import Node
 
 
-@dataclass(frozen=True)
 class Staging:
-    node: Node
-    journal: BinaryIO
-    written: list[Cid] = field(default_factory=list)
+    """Blocks are written behind the job's back, a few at a time. Threads may share it."""
+
+    def __init__(self, node: Node, journal: BinaryIO, pool: ThreadPoolExecutor) -> None:
+        self.node, self._journal, self._pool = node, journal, pool
+        self._written: list[Cid] = []
+        self._pending: deque[Future[None]] = deque()
+        self._turn = threading.Lock()
 
     def put(self, block: bytes) -> Cid:
-        return self.node.store.put(block, self._note)
+        self._journal.write(cid := name_of(block))
+        self._written.append(cid)
+        self._pending.append(self._pool.submit(self.node.store.write, cid, block))
+        self._wait(2 * BLOCKS_IN_FLIGHT)
+        return cid
 
     def put_blob(self, data: bytes) -> Cid:
-        return self.node.store.put_blob(data, self._note)
+        return as_blob(data, self.put)
 
     def keep(self, subject: bytes) -> None:
         """Call this in the transaction that records the blocks."""
-        self.node.claims.add(subject, self.written)
+        self._wait(0)
+        self.node.store.flush()
+        self.node.claims.add(subject, self._written)
 
-    def _note(self, cid: Cid) -> None:
-        # Threads may share it: each of these is one indivisible step.
-        self.journal.write(cid)
-        self.written.append(cid)
+    def _wait(self, left: int) -> None:
+        with self._turn:
+            while len(self._pending) > left:
+                self._pending.popleft().result()
 
 
 @contextmanager
@@ -39,8 +50,11 @@ def staging(node: Node, job: str) -> Iterator[Staging]:
         path = node.home.path / f"{job}.staged"
         path.touch(mode=0o600)
         try:
-            with path.open("wb", buffering=0) as journal:
-                yield Staging(node, journal)
+            with (
+                path.open("wb", buffering=0) as journal,
+                ThreadPoolExecutor(BLOCKS_IN_FLIGHT) as pool,
+            ):
+                yield Staging(node, journal, pool)
         finally:
             _clear(node, job)
 

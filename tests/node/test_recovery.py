@@ -91,7 +91,7 @@ def doomed_job(root, folder, fatal):
 
     database.connect, apps._content = connect, around("message", content)
     EmbeddedChain._append = around("transaction", EmbeddedChain._append)
-    FolderStore._write = around("block", FolderStore._write)
+    FolderStore.write = around("block", FolderStore.write)
     with coprime.Testnet.open(root / "net") as testnet:
         job(testnet, folder, root / "acknowledged")
 

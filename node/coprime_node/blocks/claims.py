@@ -9,8 +9,9 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 
-from coprime_node.blocks.store import BlockStore, Cid
+from coprime_node.blocks.store import BLOCKS_IN_FLIGHT, BlockStore, Cid
 from coprime_node.database import transaction
+from coprime_node.parallel import in_threads
 
 
 class Claims:
@@ -77,6 +78,7 @@ class Claims:
     def discard(self, cids: Iterable[Cid], despite: bytes = b"") -> None:
         """Remove those of these blocks that nothing claims, or only `despite` does."""
         query = "SELECT 1 FROM claims WHERE cid = ? AND subject != ?"
-        for cid in cids:
-            if not self._database.execute(query, [cid, despite]).fetchone():
-                self._store.remove(cid)
+        spare = (
+            cid for cid in cids if not self._database.execute(query, [cid, despite]).fetchone()
+        )
+        list(in_threads(self._store.remove, spare, BLOCKS_IN_FLIGHT))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from coprime_node.blocks.store import MAX_BLOCK, BlockStore, Cid, cid_text
-from coprime_node.disk import write_atomically
+from coprime_node.disk import sync_names, write_whole
 
 
 class FolderStore(BlockStore):
@@ -19,9 +19,13 @@ class FolderStore(BlockStore):
     def remove(self, cid: Cid) -> None:
         (self.folder / cid_text(cid)).unlink(missing_ok=True)
 
-    def _write(self, cid: Cid, block: bytes) -> None:
+    def flush(self) -> None:
+        if self.folder.exists():
+            sync_names(self.folder)
+
+    def write(self, cid: Cid, block: bytes) -> None:
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        write_atomically(self.folder / cid_text(cid), block)
+        write_whole(self.folder / cid_text(cid), block)
 
     def _local(self, cid: Cid) -> bytes | None:
         return _read(self.folder, cid)

@@ -42,6 +42,9 @@ class KuboStore(BlockStore):
             self._insist("/pin/rm", cid_text(cid))
         self._drop_unpinned(cid)
 
+    def flush(self) -> None:
+        """Kubo answers a write only once it is on the disk."""
+
     def addresses(self) -> tuple[str, list[str]]:
         """This Kubo's peer id, and where it listens."""
         identity = self._insist("/id")[0]
@@ -70,7 +73,7 @@ class KuboStore(BlockStore):
         except Absent:
             raise missing(cid) from None
 
-    def _write(self, cid: Cid, block: bytes) -> None:
+    def write(self, cid: Cid, block: bytes) -> None:
         body, headers = ipfshttpclient.multipart.stream_files(io.BytesIO(block), chunk_size=1 << 21)
         options: dict[str, Any] = {"cid-codec": "raw", "mhtype": "sha2-256", "pin": "true"}
         stored = self._insist("/block/put", data=b"".join(body), headers=headers, **options)
@@ -89,7 +92,7 @@ class KuboStore(BlockStore):
             self.remove(cid)
         if (fetched := self._read(cid, timeout=f"{self.fetch_seconds}s")) is not None:
             if held and cid_of(fetched) == cid:
-                self._write(cid, fetched)
+                self.write(cid, fetched)
             else:
                 self._drop_unpinned(cid)
             yield fetched

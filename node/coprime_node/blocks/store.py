@@ -25,6 +25,20 @@ def cid_of(block: bytes) -> Cid:
     return hashlib.sha256(block).digest()
 
 
+def name_of(block: bytes) -> Cid:
+    """The CID of a block that is about to be stored."""
+    if len(block) > MAX_BLOCK:
+        raise ValueError(f"A block has {len(block)} bytes, but the limit is {MAX_BLOCK}.")
+    return cid_of(block)
+
+
+def as_blob(data: bytes, put: Callable[[bytes], Cid]) -> Cid:
+    if len(data) < MAX_BLOCK:
+        return put(INLINE + data)
+    pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
+    return put(LISTED + b"".join(map(put, pieces)))
+
+
 def cid_text(cid: Cid) -> str:
     return "b" + base64.b32encode(CID_PREFIX + cid).decode().lower().rstrip("=")
 
@@ -51,7 +65,12 @@ class BlockStore(ABC):
         """Stop holding a block, if it is held."""
 
     @abstractmethod
-    def _write(self, cid: Cid, block: bytes) -> None: ...
+    def write(self, cid: Cid, block: bytes) -> None:
+        """Hold a block. Threads can call this side by side."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Make sure that what has been written would survive a power cut."""
 
     @abstractmethod
     def _local(self, cid: Cid) -> bytes | None:
@@ -61,11 +80,9 @@ class BlockStore(ABC):
     def _copies(self, cid: Cid) -> Iterator[bytes]:
         """Yield whatever is stored under this CID, nearest first."""
 
-    def put(self, block: bytes, before: Callable[[Cid], object] = bool) -> Cid:
-        if len(block) > MAX_BLOCK:
-            raise ValueError(f"A block has {len(block)} bytes, but the limit is {MAX_BLOCK}.")
-        before(cid := cid_of(block))
-        self._write(cid, block)
+    def put(self, block: bytes) -> Cid:
+        self.write(cid := name_of(block), block)
+        self.flush()
         return cid
 
     def get(self, cid: Cid) -> bytes:
@@ -83,17 +100,14 @@ class BlockStore(ABC):
         """Hold these blocks."""
         for _ in in_threads(self._pin, cids, BLOCKS_IN_FLIGHT):
             pass
+        self.flush()
 
     def _pin(self, cid: Cid) -> None:
         if not self.has(cid):
-            self._write(cid, self.get(cid))
+            self.write(cid, self.get(cid))
 
-    def put_blob(self, data: bytes, before: Callable[[Cid], object] = bool) -> Cid:
-        if len(data) < MAX_BLOCK:
-            return self.put(INLINE + data, before)
-        pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
-        stored = in_threads(lambda piece: self.put(piece, before), pieces, BLOCKS_IN_FLIGHT)
-        return self.put(LISTED + b"".join(stored), before)
+    def put_blob(self, data: bytes) -> Cid:
+        return as_blob(data, self.put)
 
     def get_blob(self, root: Cid, limit: int) -> bytes:
         inline, pieces = self._open_blob(root, limit)

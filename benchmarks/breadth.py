@@ -1,0 +1,106 @@
+"""Every main command on 10, 5,000 and 50,000 images, with its time and peak memory, and then a
+study of 20 hospitals."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import coprime
+
+SIZES, HOSPITALS = (10, 5_000, 50_000), 20
+IMAGES_PER_PATIENT = 2
+PROGRAM = sys.executable, "-m", "coprime"
+
+
+def run(sizes=SIZES):
+    results = {}
+    for images in sizes:
+        with TemporaryDirectory() as name:
+            for command, measured in commands(Path(name), images).items():
+                results.setdefault(command, {})[images] = measured
+    return results | {f"study of {HOSPITALS} hospitals": many_hospitals()}
+
+
+def commands(root, images):
+    scans, net, model, found = root / "scans", root / "net", root / "model.safetensors", {}
+    coprime.write_phantoms(scans, images // IMAGES_PER_PATIENT, seed=7)
+
+    def timed(member, *arguments, name=None):
+        home = ["--home", net / member] if member else []
+        start, command = time.perf_counter(), [*PROGRAM, *map(str, arguments), *home, "--json"]
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        printed, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+        process.returncode = status
+        assert not status, arguments
+        words = [word for word in arguments[:2] if isinstance(word, str)]
+        found[name or " ".join(words)] = (
+            f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss >> 10} MB"
+        )
+        return json.loads(printed)
+
+    owner, reader = "hospital-1", "researcher"
+    timed(None, "check", scans)
+    timed(None, "deid", scans, root / "deid", "--key-file", root / "key.json")
+    with subprocess.Popen(
+        [*PROGRAM, "testnet", "up", net, "--json"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as testnet:
+        try:
+            testnet.stdout.readline()
+            timed(
+                owner, "node", "backup", root / "backup", "--recovery-key", root / "recovery.json"
+            )
+            timed(owner, "dataset", "add", scans, "--name", "heads")
+            timed(reader, "dataset", "list")
+            timed(owner, "dataset", "get", "heads", root / "out")
+            timed(reader, "dataset", "check", "heads")
+            timed(owner, "dataset", "seal", "heads", "--features", "pixels")
+            for method in "blind", "federated":
+                study = timed(
+                    reader, "study", "propose", "heads", "--features", "pixels", "--method", method
+                )["id"]
+                timed(owner, "study", "show", study)
+                timed(owner, "study", "approve", study)
+                timed(reader, "study", "result", study, model, name=f"study result, {method}")
+            timed(None, "model", "predict", model, scans)
+            if images > 100:
+                timed(owner, "model", "evaluate", model, "heads")
+            request = timed(reader, "access", "request", "heads", "--purpose", "research")["id"]
+            timed(owner, "access", "grant", request)
+            timed(reader, "access", "fetch", request, root / "fetched")
+            timed(owner, "audit", "patient", "PHANTOM-700001")
+            timed(owner, "dataset", "erase", "--patient", "PHANTOM-700001", "--yes")
+            timed(reader, "audit", "verify")
+            peak = next(
+                line
+                for line in Path(f"/proc/{testnet.pid}/status").read_text().splitlines()
+                if "VmHWM" in line
+            )
+            found["all four daemons"] = f"{int(peak.split()[1]) >> 10} MB"
+        finally:
+            testnet.terminate()
+    return found
+
+
+def many_hospitals():
+    with (
+        TemporaryDirectory() as name,
+        coprime.Testnet.create(Path(name, "net"), HOSPITALS) as testnet,
+    ):
+        datasets, seconds = [], {}
+        for seed, hospital in enumerate(testnet.hospitals):
+            coprime.write_phantoms(folder := Path(name, str(seed)), 30, seed)
+            datasets.append(hospital.datasets.add(folder, "heads").dataset)
+        for method in "blind", "federated":
+            start = time.perf_counter()
+            study = testnet.researcher.studies.propose(datasets, features="pixels", method=method)
+            for hospital in testnet.hospitals:
+                hospital.studies.approve(study)
+            testnet.researcher.studies.result(study)
+            seconds[method] = f"{time.perf_counter() - start:.1f} s"
+    return seconds
