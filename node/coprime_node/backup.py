@@ -17,7 +17,7 @@ from coprime_node.crypto import cipher
 from coprime_node.crypto.envelopes import SUITE, public_half
 from coprime_node.crypto.tags import Tag
 from coprime_node.database import BACKED_UP, FORMAT, transaction
-from coprime_node.disk import write_atomically
+from coprime_node.disk import remove_partial, write_atomically
 from coprime_node.home import CONSORTIUM, SETTINGS
 from coprime_node.key_file import ensure_key
 from coprime_node.node import Duty, Node
@@ -63,6 +63,7 @@ def refresh(node: Node) -> None:
             image, key = copy.serialize(), cipher.new_key()
         to = X25519PublicKey.from_public_bytes(node.marks.get("recovery", b""))
         wrapped = SUITE.encrypt(key, to, info=Tag.BACKUP.context())
+        remove_partial(path.parent, f"{path.name}-")
         write_atomically(path, HEADER + wrapped + cipher.encrypt(key, image, Tag.BACKUP.context()))
         node.marks["backed up"], node.marks["backup time"] = revision, time.time()
 

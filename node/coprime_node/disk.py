@@ -1,5 +1,6 @@
 """Writing to disk without harm: a file whole or not at all, and never into a folder in use."""
 
+import glob
 import os
 import tempfile
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from coprime_ledger.errors import BadInput
 
 Location = str | os.PathLike[str]
+
+PARTIAL = ".partial-"
 
 
 def require_unused(folder: Path) -> None:
@@ -22,7 +25,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
     """After a power cut the file is whole or absent, until `sync_names` makes it certain."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f"{PARTIAL}{path.name[:100]}-")
     try:
         with os.fdopen(descriptor, "wb") as file:
             os.fchmod(descriptor, mode)
@@ -33,6 +36,12 @@ def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
     except BaseException:
         Path(name).unlink(missing_ok=True)
         raise
+
+
+def remove_partial(folder: Path, name: str = "") -> None:
+    """Delete what killed writers left of one file, or of any."""
+    for path in folder.glob(f"{PARTIAL}{glob.escape(name[:100])}*"):
+        path.unlink(missing_ok=True)
 
 
 def sync_names(folder: Path) -> None:

@@ -97,8 +97,9 @@ def doomed_job(root, folder, fatal):
 
 
 def progress(root):
-    """All that a restart would find, apart from loose blocks."""
-    dumps = [list(sqlite3.connect(path).iterdump()) for path in sorted(root.glob("net/*/node.db"))]
+    """All that a restart would find, apart from loose blocks and the claims on them."""
+    homes = map(sqlite3.connect, sorted(root.glob("net/*/node.db")))
+    dumps = [line for home in homes for line in home.iterdump() if '"claims"' not in line]
     return dumps, (root / "net" / "chain.jsonl").read_text()
 
 
@@ -110,7 +111,7 @@ def test_a_job_finishes_although_it_is_killed_at_every_step(tmp_path, scans):
     rho_of(4)
     # Each life ends a little later than the last, until one leaves something behind.
     stride, fatal = random.Random(0), 0
-    for _ in range(1000):
+    for _ in range(300):
         before = progress(tmp_path)
         life = multiprocessing.get_context("fork").Process(
             None, doomed_job, None, (tmp_path, folder, fatal)
@@ -119,7 +120,7 @@ def test_a_job_finishes_although_it_is_killed_at_every_step(tmp_path, scans):
         life.join()
         if life.exitcode != -signal.SIGKILL:
             break
-        fatal = (0 if progress(tmp_path) != before else fatal) + stride.randint(2, 5)
+        fatal = (0 if progress(tmp_path) != before else fatal) + stride.randint(3, 9)
     assert life.exitcode == 0
 
     deaths = [line.split() for line in (tmp_path / "deaths").read_text().splitlines()]

@@ -17,6 +17,7 @@ from coprime_ledger.terms import Address, Role
 from coprime_node import checkpoints
 from coprime_node.blocks.folder import FolderStore
 from coprime_node.daemon import FAULTS, Daemon
+from coprime_node.disk import remove_partial
 from coprime_node.flower.apps import client_app
 from coprime_node.flower.carrier import Answers
 from coprime_node.flower.grid import InProcessGrid
@@ -152,6 +153,7 @@ class Testnet:
         held.callback(home.close)
         held.enter_context(home.as_daemon())
         (home.path / BLOCKS).mkdir(mode=0o700, exist_ok=True)
+        remove_partial(home.path / BLOCKS)
         store = FolderStore(
             home.path / BLOCKS, lambda: [n.home.path / BLOCKS for n in self._online()]
         )
