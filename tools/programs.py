@@ -29,6 +29,14 @@ def require(program: str, package: str) -> None:
         os.environ["PATH"] += os.pathsep + folder
 
 
+def yosys() -> Path:
+    return programs.from_conda("yosys", "yosys 0.69.*")
+
+
+def verilator() -> Path:
+    return programs.from_conda("verilator", "verilator")
+
+
 def solc() -> Path:
     require("node", "nodejs")
     wrapper = programs.from_npm(f"solc@{SOLC_VERSION}") / "solc.sh"
@@ -40,6 +48,8 @@ def solc() -> Path:
 if __name__ == "__main__":
     solc()
     require("iverilog", "iverilog")
+    yosys()
+    verilator()
     programs.from_conda("docker-compose", "docker-compose")
     programs.from_conda("dcmdump", "dcmtk")
     programs.kubo()

@@ -2,18 +2,14 @@
 
 import json
 import random
-from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from cocotb_tools.check_results import get_results
-from cocotb_tools.runner import get_runner
+import numpy as np
 
+from coprime_node.crypto.rtl import simulator
 from coprime_rns import Ring
-from tools.programs import ROOT, require
+from tools.programs import ROOT
 
-RTL = ROOT / "hw" / "rtl"
 VECTORS = ROOT / "hw" / "coprime_rns" / "vectors.json"
 
 # What a node runs: 8-bit pixels at n=3, and 64-bit values and mask words at n=16.
@@ -40,40 +36,12 @@ def stimuli(n: int, width: int, draws: int) -> list[int]:
     return inside + [draw.getrandbits(width) for _ in range(draws)]
 
 
-def simulate(n: int, width: int, inputs: list[int], rtl: Path = RTL) -> list[int]:
-    """Return the RTL's outputs. Raises AssertionError if the software encoder's differ."""
-    require("iverilog", "iverilog")
-    with TemporaryDirectory() as folder:
-        job, runner = Path(folder), get_runner("icarus")
-        (job / "inputs.json").write_text(json.dumps(inputs))
-        runner.build(
-            sources=sorted(rtl.glob("*.v")),
-            hdl_toplevel="rns_encoder",
-            parameters={"N": n, "WIDTH": width},
-            build_dir=job,
-            timescale=("1ns", "1ps"),
-        )
-        results = job / "results.xml"
-        # The runner exits on a failure only under pytest. The results file always tells.
-        with suppress(SystemExit):
-            runner.test(
-                "tools.encoder_bench",
-                "rns_encoder",
-                extra_env={"ENCODER_JOB": folder},
-                results_xml=str(results),
-            )
-        if get_results(results) != (1, 0):
-            raise AssertionError(f"The RTL and the software encoder differ at n={n}.")
-        return list(json.loads((job / "words.json").read_text()))
-
-
 def record() -> dict[str, Any]:
     suites = []
     for n, width in SUITES:
         inputs = stimuli(n, width, draws=256)
-        suites.append(
-            {"n": n, "width": width, "inputs": inputs, "words": simulate(n, width, inputs)}
-        )
+        words = simulator().encode(Ring(n), np.array(inputs, f"uint{width}"))
+        suites.append({"n": n, "width": width, "inputs": inputs, "words": words.tolist()})
     return {"format": 1, "suites": suites}
 
 

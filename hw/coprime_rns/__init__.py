@@ -1,4 +1,4 @@
-"""The software RNS encoder, and its check against the Verilog in `hw/rtl`."""
+"""The software RNS codec, and its checks against the Verilog in `hw/rtl`."""
 
 from coprime_rns.ring import CHANNELS, Integers, Residues, Ring
 from coprime_rns.selftest import EncoderMismatch, selftest

@@ -31,7 +31,15 @@ def _residue(x: Any, n: int, channel: int, width: int) -> Any:
     bits = n + (channel >> 1)
     ones = U((1 << bits) - 1)
     short = U(x) if width <= 32 else _fold(_fold(U(x), -(-32 // bits) * bits), 31 // bits * bits)
-    return U(x) & ones if channel == 1 else U(np.uint32(short)) % ones
+    if channel == 1:
+        return U(x) & ones
+    # In binary, r / (2^k - 1) is r's k bits repeated. So a pixel's residue leads the fractional
+    # part of its quotient, if there are bits enough to hold the error of one multiplication.
+    lane = 16 if width + 2 * bits <= 16 else 32
+    if width + 2 * bits <= lane:
+        whole = U((1 << lane) - 1)
+        return (U(x) * (whole // ones + U(1)) & whole) >> U(lane - bits)
+    return U(np.uint32(short)) % ones
 
 
 @cache
@@ -60,3 +68,33 @@ def adder(n: int, channel: int, modulus: int, negate: bool) -> Kernel:
             residues[i] = min(total, np.uint32(total - np.uint32(modulus)))
 
     return add
+
+
+@cache
+def decoder(n: int, width: int) -> Callable[..., bool]:
+    """Mixed-radix conversion, as in the RTL. It tells whether a word was of no `width`-bit x.
+
+    numba widens each result to 64 bits. Casting it back lets LLVM keep the lanes narrow.
+    """
+    m1, m3, word_bits = (1 << n) - 1, (2 << n) - 1, 3 * n + 1
+    T = np.min_scalar_type((1 << max(word_bits, 16)) - 1).type
+    largest = (1 << min(width, word_bits)) - 1
+
+    @njit(cache=True, nogil=True)
+    def decode(words: Any, values: Any) -> Any:
+        top1 = top3 = top = T(0)
+        for i in range(words.size):
+            word = words[i]
+            r1, r2, r3 = T(word >> T(2 * n + 1)), T(word >> T(n + 1) & T(m1)), T(word & T(m3))
+            a = T(r1 - r2)
+            a = min(a, T(a + T(m1)))
+            # b = 2a + 4 r2 - 4 r3, made positive. One fold leaves it under twice the modulus.
+            b = T(T(a + a) + T(T(r2 + T(r3 ^ T(m3))) << T(2)))
+            b = T(T(b & T(m3)) + T(b >> T(n + 1)))
+            b = min(b, T(b - T(m3)))
+            x = T(T(T(a + T(b * T(m1))) << T(n)) | r2)
+            values[i] = x
+            top1, top3, top = max(top1, r1), max(top3, r3), max(top, x)
+        return top1 >= T(m1) or top3 >= T(m3) or top > T(largest)
+
+    return decode

@@ -1,5 +1,6 @@
 """The residue number system with moduli {2^n - 1, 2^n, 2^(n+1) - 1}."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from math import prod
@@ -7,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Integers = NDArray[np.integer[Any]]
 Residues = NDArray[np.uint32]
@@ -44,6 +45,15 @@ class Ring:
         """The largest magnitude that a signed value can have."""
         return self.size // 2 - 1
 
+    @property
+    def bits(self) -> int:
+        """The width of a word."""
+        return 3 * self.n + 1
+
+    @property
+    def _word_type(self) -> np.dtype[Any]:
+        return np.min_scalar_type((1 << self.bits) - 1)
+
     def encode(self, values: Integers) -> Integers:
         """Turn values in [0, size) into words: the three residues, the first in the high bits."""
         _require_within(values, 0, self.size - 1)
@@ -52,26 +62,49 @@ class Ring:
     def reduce(self, values: Integers) -> Integers:
         """Encode non-negative values of any size modulo `size`, exactly as the RTL does."""
         _require_within(values, 0, (1 << 64) - 1)
-        words = np.empty(values.shape, np.min_scalar_type((2 << 3 * self.n) - 1))
+        words = np.empty(values.shape, self._word_type)
         native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
         _kernels().encoder(self.n, 8 * values.itemsize)(native.reshape(-1), words.reshape(-1))
         return words
 
-    def decode(self, words: Integers) -> NDArray[np.int64]:
-        """Invert `encode`."""
-        return self._mixed_radix(self.split(words))
+    def decode(self, words: Integers, dtype: DTypeLike = np.int64) -> Integers:
+        """Invert `encode`, by mixed-radix conversion, into values that must fit `dtype`."""
+        _require_within(words, 0, int(np.iinfo(self._word_type).max))
+        values = np.empty(words.shape, dtype)
+        largest = int(np.iinfo(values.dtype).max)
+        native = np.ascontiguousarray(words, self._word_type)
+        if _kernels().decoder(self.n, largest.bit_length())(native.reshape(-1), values.reshape(-1)):
+            # The loop only knows that something is wrong. These say what.
+            _require_within(self.combine(self.split(words)), 0, largest)
+        return values
 
     def split(self, words: Integers) -> Residues:
         """Separate words into their channels."""
         n = self.n
         fields = words >> 2 * n + 1, (words >> n + 1) & self.moduli[0], words & self.moduli[2]
-        for field, modulus in zip(fields, self.moduli, strict=True):
-            _require_within(field, 0, modulus - 1)
+        self._require_residues(fields)
         return np.array(fields, np.uint32)
+
+    def join(self, residues: Integers) -> Integers:
+        """Invert `split`."""
+        self._require_residues(residues)
+        first, second, third = residues.astype(self._word_type)
+        return np.asarray(first << 2 * self.n + 1 | second << self.n + 1 | third)
+
+    def combine(self, residues: Residues) -> NDArray[np.int64]:
+        """The values in [0, size) with these residues, by the Chinese remainder theorem."""
+        total = np.zeros(residues.shape[1:], np.int64)
+        for plane, modulus in zip(residues, self.moduli, strict=True):
+            others = self.size // modulus
+            total += plane.astype(np.int64) * pow(others, -1, modulus) % modulus * others
+        return total % self.size
+
+    def require_signed(self, values: Integers) -> None:
+        _require_within(values, -self.capacity, self.capacity)
 
     def from_signed(self, values: Integers) -> Residues:
         """Encode values of either sign, up to `capacity`. A negative x stands as size + x."""
-        _require_within(values, -self.capacity, self.capacity)
+        self.require_signed(values)
         wrapped = values.astype(np.int64)
         wrapped += (wrapped >> 63) & self.size
         residues = np.zeros((CHANNELS, *values.shape), np.uint32)
@@ -81,7 +114,7 @@ class Ring:
 
     def to_signed(self, residues: Residues) -> NDArray[np.int64]:
         """Invert `from_signed`."""
-        values = self._mixed_radix(residues)
+        values = self.combine(residues)
         return np.where(values > self.capacity, values - self.size, values)
 
     def add(
@@ -102,14 +135,9 @@ class Ring:
                 self.add(total, channel, term[channel].astype(np.uint64))
         return total
 
-    def _mixed_radix(self, residues: Residues) -> NDArray[np.int64]:
-        # x = r2 + m2·(a + m1·b). The inverse of m2 is 1 modulo m1 and 2 modulo m3, and the
-        # inverse of m1 is -2 modulo m3.
-        m1, m2, m3 = self.moduli
-        r1, r2, r3 = residues.astype(np.int64)
-        a = (r1 - r2) % m1
-        b = (2 * (a - 2 * (r3 - r2))) % m3
-        return np.asarray(r2 + m2 * (a + m1 * b))
+    def _require_residues(self, planes: Iterable[Integers]) -> None:
+        for plane, modulus in zip(planes, self.moduli, strict=True):
+            _require_within(plane, 0, modulus - 1)
 
 
 def _kernels() -> ModuleType:

@@ -9,24 +9,7 @@ module rns_encoder #(
     input  wire [WIDTH-1:0] x,
     output wire [3*N:0]     word
 );
-    generate
-        if (N < 2 || WIDTH < N) begin : bad_parameters
-            // No such module exists, so elaboration stops and prints its name.
-            rns_encoder_needs_N_of_2_or_more_and_WIDTH_of_N_or_more stop ();
-        end
-    endgenerate
-
-    rns_mersenne #(.K(N), .WIDTH(WIDTH)) first (
-        .x      (x),
-        .residue(word[3*N:2*N+1])
-    );
-
-    assign word[2*N:N+1] = x[N-1:0];
-
-    rns_mersenne #(.K(N + 1), .WIDTH(WIDTH)) third (
-        .x      (x),
-        .residue(word[N:0])
-    );
+    rns_encoder_path #(.N(N), .WIDTH(WIDTH)) path (.clk(1'b0), .enable(1'b0), .x(x), .word(word));
 endmodule
 
 `default_nettype wire

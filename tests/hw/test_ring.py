@@ -12,10 +12,30 @@ def test_the_papers_example():
     assert ring.encode(np.array([123], np.uint8)).tolist() == [0b100_011_0011]
 
 
-@pytest.mark.parametrize("n", [2, 3, 5])
-def test_every_value_decodes_to_itself(n):
-    values = np.arange(Ring(n).size)
-    assert np.array_equal(Ring(n).decode(Ring(n).encode(values)), values)
+@pytest.mark.parametrize("n", [2, 3, 5, 20])
+def test_mixed_radix_and_the_chinese_remainder_theorem_give_every_value_back(n):
+    ring = Ring(n)
+    values = np.arange(ring.size - 1, -1, -(ring.size // 100_003 + 1), np.int64)
+    words = ring.encode(values)
+    assert np.array_equal(ring.decode(words), values)
+    assert np.array_equal(ring.combine(ring.split(words)), values)
+    assert np.array_equal(ring.join(ring.split(words)), words)
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(3, np.uint8), (4, np.uint8), (7, np.uint16), (8, np.uint16)]
+)
+def test_every_pixel_has_the_residues_of_integer_division(n, dtype):
+    # Each pair stands on the two sides of a limit in the fast path.
+    pixels = np.arange(np.iinfo(dtype).max + 1)
+    residues = Ring(n).split(Ring(n).encode(pixels.astype(dtype)))
+    assert np.array_equal(residues, [pixels % modulus for modulus in Ring(n).moduli])
+
+
+@pytest.mark.parametrize("word", [0b111_000_0000, 0b1111, 1 << 10, 0b100_000_0001])
+def test_a_word_of_no_8_bit_pixel_is_refused(word):
+    with pytest.raises(ValueError, match="do not fit"):
+        Ring(3).decode(np.array([*[0] * 100, word, *[0] * 100], np.uint16), np.uint8)
 
 
 @given(st.sampled_from([3, 11, 16, 20]), st.lists(st.integers(0, 2**64 - 1), min_size=1))

@@ -4,7 +4,7 @@ C = X - F(k0) - F(k1) - F(k2). The shares are F(k0) + C, F(k1) and F(k2), and th
 i holds shares i and i + 1.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
 import numpy as np
@@ -16,8 +16,11 @@ from coprime_node.blocks.store import MAX_BLOCK
 from coprime_node.crypto.masks import add_mask
 from coprime_rns import CHANNELS, Integers, Residues
 
-BITS_PER_VALUE = 3 * RING.n + 1
+BITS_PER_VALUE = RING.bits
 ROWS_PER_PADDING = 128
+
+Encoder = Callable[[Integers, Sequence[bytes], int], Residues]
+"""Encodes a block of rows, and subtracts the masks that the keys give for that block's number."""
 
 
 def padded(rows: int) -> int:
@@ -38,7 +41,14 @@ def needs_blocks(seat: int) -> bool:
     return 0 in shares_of(seat)
 
 
-def seal(rows: Integers, keys: Sequence[bytes]) -> Iterator[bytes]:
+def in_software(block: Integers, keys: Sequence[bytes], number: int) -> Residues:
+    residues = RING.from_signed(block)
+    for key in keys:
+        add_mask(residues, key, number, negate=True)
+    return residues
+
+
+def seal(rows: Integers, keys: Sequence[bytes], encoder: Encoder = in_software) -> Iterator[bytes]:
     """Pad the rows with zeros, and yield the blocks of C."""
     start = 0
     for number, shape in enumerate(block_shapes(padded(len(rows)), rows.shape[1])):
@@ -46,10 +56,7 @@ def seal(rows: Integers, keys: Sequence[bytes]) -> Iterator[bytes]:
         start += shape[0]
         if len(block) < shape[0]:
             block = np.pad(block, ((0, shape[0] - len(block)), (0, 0)))
-        residues = RING.from_signed(block)
-        for key in keys:
-            add_mask(residues, key, number, negate=True)
-        yield pack(residues)
+        yield pack(encoder(block, keys, number))
 
 
 def shares(
