@@ -104,13 +104,13 @@ def test_the_cores_are_right_on_every_input(bench, n):
     assert bench("rns_decoder", decodings(n, 3 * n + 1, everything), N=n)
 
 
-@pytest.mark.parametrize("n", [8, 11, 16])
-def test_the_streams_are_right_on_edges_and_random_values(bench, n):
+@pytest.mark.parametrize("n", [3, 4, 8, 11, 16])
+def test_the_streams_are_right_on_every_input_or_on_edges_and_random_values(bench, n):
     width = 3 * n + 1
     lanes = partial(in_lanes, lanes=2, x=width, word=width, invalid=1)
-    values = stimuli(n, width, draws=1000)
+    values = list(range(2**width)) if n < 8 else stimuli(n, width, draws=1000)
     assert bench("rns_encoder_stream", lanes(encodings(n, values)), N=n, LANES=2)
-    words = values + [word_of(n, x, x, x) for x in values[:-1000]]
+    words = values + [word_of(n, x, x, x) for x in values if n >= 8]
     assert bench("rns_decoder_stream", lanes(decodings(n, width, words)), N=n, LANES=2)
 
 
@@ -206,7 +206,7 @@ def test_a_fault_in_the_handshake_fails_the_bench(bench, tmp_path, right, wrong)
         "rtl/rns_pixels.v",
         "rtl/rns_pixels.v -GBITS=16 -GLANES=1",
         "rtl/rns_seal_stream.v",
-        "baselines/rom_encoder.v -GN=8",
+        "baselines/small_rom_encoder.v -y baselines -GN=8",
         "baselines/modulo_encoder.v -GN=8",
     ],
 )

@@ -41,6 +41,8 @@ def draw(path: Path, views: Sequence[Integers], figures: Sequence["Figures"]) ->
         bottom.plot(left[chosen], right[chosen], ".", markersize=2, alpha=0.5)
         bottom.set(xlabel="A sample", ylabel="The one to its right", xlim=(0, end), ylim=(0, end))
         bottom.set_title(f"Correlation of neighbours {_shown(own.horizontal)}")
+        for axes in middle, bottom:
+            axes.locator_params(axis="x", nbins=4)
     sheet.savefig(data := io.BytesIO(), format="png", dpi=90)
     write_atomically(path, data.getvalue())
 
