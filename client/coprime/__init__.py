@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from coprime import audit as audit
+    from coprime import rns as rns
     from coprime._catalogue import Dataset as Dataset
     from coprime.access import Request as Request
     from coprime.demo.phantoms import write_phantoms as write_phantoms
@@ -54,12 +55,12 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "audit":
-        return import_module("coprime.audit")
+    if name in ("audit", "rns"):
+        return import_module(f"coprime.{name}")
     if name in _MODULES:
         return getattr(import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'coprime' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*_MODULES, "audit"])
+    return sorted([*_MODULES, "audit", "rns"])

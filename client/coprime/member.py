@@ -21,6 +21,7 @@ from coprime_ledger.errors import BadInput
 from coprime_ledger.ledger import Ledger, endpoint
 from coprime_ledger.terms import Role
 from coprime_node import backup, connect, restoring
+from coprime_node.crypto.rtl import check_rtl
 from coprime_node.disk import Location
 from coprime_node.home import CONSORTIUM
 from coprime_node.node import Node, check_encoder
@@ -164,9 +165,10 @@ class Member:
         return Status(all(f.ok for f in findings), findings, tuple(status.decisions(self._node)))
 
     @staticmethod
-    def selftest() -> int:
+    def selftest(*, rtl: bool = False) -> int:
         """Check the RNS encoder, and return how many of the RTL's vectors it matched."""
-        return check_encoder()
+        recorded = check_encoder()
+        return check_rtl() if rtl else recorded
 
     def close(self) -> None:
         self._node.home.close()

@@ -2,7 +2,7 @@
 
 import re
 from ipaddress import ip_address
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
@@ -110,3 +110,5 @@ class Settings(Record):
     check_hours: float = Field(default=24, gt=0, le=366 * 24)
     """How often other holders are challenged. All of this node's blocks are read at every 7th."""
     monitor_port: int = Field(default=DEFAULT_MONITOR_PORT, ge=0, le=65535)
+    encoder: Literal["software", "rtl"] = "software"
+    """With "rtl", sealing runs in a simulation of the Verilog."""

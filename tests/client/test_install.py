@@ -52,3 +52,6 @@ def test_the_demo_runs_from_a_clean_install(source, programs, wheel, tmp_path):
     demo = [programs / "coprime", "demo", "--json"]
     report = json.loads(subprocess.check_output(demo, cwd=tmp_path, env=CLEAN))
     assert report["statistics_identical"] is report["restored"] is report["audit_ok"] is True
+    assert b"simulated RTL" in subprocess.check_output(
+        [*demo[:1], "node", "selftest", "--rtl"], env=CLEAN
+    )

@@ -14,6 +14,7 @@ from coprime.cli import (
     member,
     model,
     node,
+    rns,
     standing,
     study,
     testnet,
@@ -22,7 +23,7 @@ from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
 app = group("Hospitals archive medical images and train classifiers together, on encrypted shares.")
-for module in testnet, node, member, dataset, access, study, model, audit:
+for module in testnet, node, member, dataset, access, study, model, audit, rns:
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 study.app.add_typer(standing.app, name="standing")
 node.app.command()(backup.backup)

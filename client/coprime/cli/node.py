@@ -118,11 +118,16 @@ def status(home: Home, json: Json = False) -> None:
 
 @app.command()
 def selftest(
-    _home: Annotated[Path | None, Option("--home", hidden=True)] = None, json: Json = False
+    rtl: Annotated[
+        bool, Option("--rtl", help="Simulate the RTL now, and check decoding and sealing too.")
+    ] = False,
+    _home: Annotated[Path | None, Option("--home", hidden=True)] = None,
+    json: Json = False,
 ) -> None:
     """Check the RNS encoder against the vectors that the RTL produced."""
     from coprime.member import Member
 
     with reporting():
-        count = Member.selftest()
-    report(json, {"vectors": count}, [f"The encoder matches the RTL on all {count:,} vectors."])
+        count = Member.selftest(rtl=rtl)
+    line = f"The encoder matches the {'simulated ' * rtl}RTL on all {count:,} vectors."
+    report(json, {"vectors": count, "simulated": rtl}, [line])

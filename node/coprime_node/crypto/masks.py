@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from coprime_ml.statistics import RING
 from coprime_node.crypto.envelopes import agree
@@ -16,6 +16,11 @@ WORDS_PER_PIECE = 1 << 15
 ZEROS = memoryview(bytes(8 * WORDS_PER_PIECE))
 
 
+def keystream(key: bytes, channel: int, block: int) -> CipherContext:
+    counter = channel.to_bytes(1) + block.to_bytes(7) + bytes(8)
+    return Cipher(algorithms.AES256(key), modes.CTR(counter)).encryptor()
+
+
 def add_mask(residues: Residues, key: bytes, block: int = 0, *, negate: bool = False) -> None:
     """Add F(key) in place. Each channel of each block has a keystream of its own.
 
@@ -24,12 +29,11 @@ def add_mask(residues: Residues, key: bytes, block: int = 0, *, negate: bool = F
     flat = residues.reshape(CHANNELS, -1, copy=False)
     words = np.empty(WORDS_PER_PIECE, "<u8")
     for channel in range(CHANNELS):
-        counter = channel.to_bytes(1) + block.to_bytes(7) + bytes(8)
-        keystream = Cipher(algorithms.AES256(key), modes.CTR(counter)).encryptor()
+        stream = keystream(key, channel, block)
         for start in range(0, flat.shape[1], WORDS_PER_PIECE):
             piece = flat[:, start : start + WORDS_PER_PIECE]
             count = piece.shape[1]
-            keystream.update_into(ZEROS[: 8 * count], words.data.cast("B"))
+            stream.update_into(ZEROS[: 8 * count], words.data.cast("B"))
             RING.add(piece, channel, words[:count], negate=negate)
 
 

@@ -11,8 +11,8 @@ from coprime_ledger.state import State
 from coprime_ledger.subjects import Dataset, Seal
 from coprime_ledger.terms import CUSTODIANS, Address, Role, owned_id, short
 from coprime_ml.spec import MAX_SLICES, FeatureSpec
-from coprime_node.archive.manifest import MAX_FILES
-from coprime_node.crypto import sharing
+from coprime_node.archive.manifest import MAX_FILES, read_manifest
+from coprime_node.crypto import rtl, sharing
 from coprime_node.crypto.cipher import new_key
 from coprime_node.database import transaction
 from coprime_node.node import Node, check_encoder
@@ -90,6 +90,10 @@ def seal(
             same = (own.dataset, own.number, own.selection, own.custodians) == terms
             if same and not (id_ in node.state.seals and node.state.seals[id_].ended):
                 return id_
+        # A dataset too large for the encoder is refused before its features are computed.
+        if (setting := node.home.settings.encoder) != "software":
+            images = selection.cohort(read_manifest(node, dataset).entries, "train")
+            rtl.encoder(setting, len(images), selection.spec.dimension)
         training = examples(node, dataset, selection, "train", progress)
         if not len(training):
             raise no_cohort(dataset, selection, "train")
@@ -99,8 +103,9 @@ def seal(
             raise Refused(f"Dataset {short(dataset.id)} cannot be sealed. {error}") from error
 
         check_encoder()
+        encoder = rtl.encoder(setting, *rows.shape)
         keys = [new_key() for _ in range(CUSTODIANS)]
-        blocks = tuple(map(staged.put, sharing.seal(rows, keys)))
+        blocks = tuple(map(staged.put, sharing.seal(rows, keys, encoder)))
         patients = sharing.padded(len(set(training.patients)))
         document = SealedRows(
             spec=selection.spec, rows=sharing.padded(len(rows)), patients=patients, blocks=blocks
