@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from math import prod
 from types import ModuleType
@@ -114,8 +115,9 @@ class Ring:
 
     def to_signed(self, residues: Residues) -> NDArray[np.int64]:
         """Invert `from_signed`."""
-        values = self.combine(residues)
-        return np.where(values > self.capacity, values - self.size, values)
+        values = self.decode(self.join(residues)).astype(np.int64, copy=False)
+        values -= (self.capacity - values >> 63) & self.size
+        return values
 
     def add(
         self, residues: Residues, channel: int, values: NDArray[np.uint64], *, negate: bool = False
@@ -130,9 +132,11 @@ class Ring:
     def total(self, *terms: Residues) -> Residues:
         """Add encoded arrays."""
         total = np.zeros(terms[0].shape, np.uint32)
-        for term in terms:
-            for channel in range(CHANNELS):
-                self.add(total, channel, term[channel].astype(np.uint64))
+        for channel in range(CHANNELS):
+            plain = terms[0][channel].astype(np.uint64)
+            for term in terms[1:]:
+                plain += term[channel]
+            self.add(total, channel, plain)
         return total
 
     def _require_residues(self, planes: Iterable[Integers]) -> None:
@@ -140,6 +144,7 @@ class Ring:
             _require_within(plane, 0, modulus - 1)
 
 
+@cache
 def _kernels() -> ModuleType:
     # numba takes half a second to load, and most commands encode nothing.
     return import_module("coprime_rns.kernels")

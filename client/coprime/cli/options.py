@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, BadParameter, Option, Typer, core
+
+# Otherwise plain help is escaped for rich, and shows backslashes.
+core.HAS_RICH = False
 
 Home = Annotated[
     Path, Option("--home", envvar="COPRIME_HOME", metavar="DIR", help="The member's home.")
