@@ -51,10 +51,12 @@ def model(node: Node, plan: Plan, head: str | None, classes: Sequence[str] | Non
         if strange := sorted(set(map(class_name, classes)) - set(spec.classes)):
             raise BadInput(f"The study has no class {strange[0]}.")
         wanted = [spec.classes.index(class_name(name)) for name in classes]
-    head = (head or "discriminant").strip().lower()
-    with checked():
-        solved = solve(statistics, plan.total_noise / OPENED_MULTIPLE, head, wanted)
-    return Model(Classifier(spec, None, vars(solved)), _lineage(node, plan, head), statistics)
+    # With nothing asked for, it is the head that the ledger has a commitment to.
+    arrays, name = result.arrays, (head or "discriminant").strip().lower()
+    if head or classes:
+        with checked():
+            arrays = vars(solve(statistics, plan.total_noise / OPENED_MULTIPLE, name, wanted))
+    return Model(Classifier(spec, None, arrays), _lineage(node, plan, name), statistics)
 
 
 def validation(node: Node, plan: Plan) -> tuple[Validated, ...]:

@@ -105,7 +105,7 @@ def examine(source: Ledger | Location, fingerprint: str | None) -> Examined:
     # 4. Every event kept the rules, and every erasure has been carried out.
     kept = "Every motion had its votes, every study its approvals, and every release its grant."
     rules = _check("rules", _some(replay.breaches), kept)
-    done = f"All {len(state.erasures)} are acknowledged." if state.erasures else "There are none."
+    done = "Each has all of its acknowledgements." if state.erasures else "There are none."
     erasures = _check("erasures", _some(_unacknowledged(state)), done)
     doubt = f"The trail cannot be trusted after event {replay.understood}."
     if broken and not replay.breaches:

@@ -18,7 +18,7 @@ from coprime.cli.options import (
     given,
     group,
 )
-from coprime.cli.output import acting, counted, listed, progress_bar, report, table
+from coprime.cli.output import acting, counted, listed, many, progress_bar, report, table
 
 if TYPE_CHECKING:
     from coprime.access import Request, Scope
@@ -143,7 +143,7 @@ def _told(request: "Request", scope: "Scope | None" = None) -> list[str]:
     ]
     if scope:
         lines += [
-            f"It covers {scope.files:,} files of {scope.patients:,} of your patients: "
+            f"It covers {many(scope.files, 'file')} of {scope.patients:,} of your patients: "
             f"{counted(scope.classes)}.",
             *[f"{scope.unreviewed:,} more stay out unless `coprime dataset review` releases them."]
             * bool(scope.unreviewed),

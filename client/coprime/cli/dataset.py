@@ -247,7 +247,7 @@ def _card(dataset: "Dataset") -> list[str]:
         *filter(None, [dataset.description]),
         f"Id: {dataset.id}",
         f"Modality: {', '.join(dataset.modalities) or 'not given'}. Price: {dataset.price}. "
-        f"Size: about {dataset.megabytes:,} MB.",
+        f"Size: about {dataset.megabytes or 'a few'} MB.",
     ]
 
 

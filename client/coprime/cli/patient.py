@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from coprime.cli.options import Home, Json, Steward, Timeout
-from coprime.cli.output import acting, listed, note, report, table
+from coprime.cli.output import acting, listed, many, note, report, table
 
 if TYPE_CHECKING:
     from coprime.audit.statement import Use
@@ -80,9 +80,9 @@ def _told(erasure: "Erasure") -> Iterator[str]:
     yield f"{verb}: the key of patient {erasure.patient}, who cannot be added again."
     for each in erasure.datasets:
         held = f" ({each.held:,} held)" * bool(each.held)
-        yield f"  {each.files:,} files{held} in {each.name}, and every earlier version of it."
+        yield f"  {many(each.files, 'file')}{held} in {each.name}, and every earlier version of it."
     if erasure.inbox:
-        yield f"  {erasure.inbox:,} files in the inbox."
+        yield f"  {many(erasure.inbox, 'file')} in the inbox."
     if erasure.cancels:
         yield f"It cancels {listed(erasure.cancels)}."
     yield from _uses(erasure.uses)

@@ -68,10 +68,17 @@ class KuboStore(BlockStore):
                     continue
 
     def _pin(self, cid: Cid) -> None:
-        try:
-            self._ask("/pin/add", cid_text(cid), timeout=f"{self.fetch_seconds}s")
-        except Absent:
-            raise missing(cid) from None
+        if self._fetch("/pin/add", cid) is None:
+            raise missing(cid)
+
+    def _fetch(self, path: str, cid: Cid) -> bytes | None:
+        # Asking afresh finds a block for which the first request went to a peer that then lost it.
+        for part in 0.3, 0.7:
+            if (
+                found := self._read(path, cid, timeout=f"{part * self.fetch_seconds:g}s")
+            ) is not None:
+                return found
+        return None
 
     def write(self, cid: Cid, block: bytes) -> None:
         body, headers = ipfshttpclient.multipart.stream_files(io.BytesIO(block), chunk_size=1 << 21)
@@ -81,7 +88,7 @@ class KuboStore(BlockStore):
             raise Unavailable(f"Kubo stored block {cid_text(cid)} under another CID.")
 
     def _local(self, cid: Cid) -> bytes | None:
-        return self._read(cid, offline="true")
+        return self._read("/block/get", cid, offline="true")
 
     def _copies(self, cid: Cid) -> Iterator[bytes]:
         if (local := self._local(cid)) is not None:
@@ -90,16 +97,16 @@ class KuboStore(BlockStore):
         held = local is not None and self.has(cid)
         if local is not None:
             self.remove(cid)
-        if (fetched := self._read(cid, timeout=f"{self.fetch_seconds}s")) is not None:
+        if (fetched := self._fetch("/block/get", cid)) is not None:
             if held and cid_of(fetched) == cid:
                 self.write(cid, fetched)
             else:
                 self._drop_unpinned(cid)
             yield fetched
 
-    def _read(self, cid: Cid, **options: Any) -> bytes | None:
+    def _read(self, path: str, cid: Cid, **options: Any) -> bytes | None:
         try:
-            return bytes(self._ask("/block/get", cid_text(cid), decoder="none", **options))
+            return bytes(self._ask(path, cid_text(cid), decoder="none", **options))
         except Absent:
             return None
 
