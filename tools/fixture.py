@@ -18,13 +18,14 @@ STEWARD = "Data office"
 
 def fill(root: Path, scratch: Path) -> None:
     """Use every stored format."""
-    coprime.write_phantoms(scans := scratch / "scans", 30)
+    coprime.write_phantoms(scans := scratch / "scans", 12)
     coprime.fit_calibration(
         scans, spec := root / "calibration.json", features="pixels", directions=8
     )
     with coprime.Testnet.create(root / "net") as testnet:
         owner, reader = testnet.hospitals[0], testnet.researcher
-        owner.datasets.add(scans, "heads")
+        folder = coprime.read_folder(scans)
+        owner.datasets.add(folder.select(dict.fromkeys(folder.patients, "train")), "heads")
         owner.patients.erase("PHANTOM-00000", steward=STEWARD)
         owner.datasets.describe("heads", description="Synthetic head MRI", price="1500 EUR")
         studies = []
