@@ -21,7 +21,7 @@ while flare.is_running():
     model = flare.receive()
     if flare.get_site_name() == "site-1":
         with open({starts!r}, "a") as file:
-            print(time.time(), file=file)
+            file.write(str(time.time()) + " ")
     flare.send(flare.FLModel(params=model.params, meta=dict(NUM_STEPS_CURRENT_ROUND=1)))
 """
 
