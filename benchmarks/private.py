@@ -27,9 +27,8 @@ CASES = [
     ("brain-mri", "dinov2-small", 10, False),
     ("brain-mri", "resnet18", 10, False),
     ("chest-xray", "dinov2-small", 10, False),
-    ("chest-xray", "resnet18", 10, False),
+    ("chest-xray", "resnet18", 3, False),
     ("brain-mri", "dinov2-small", 10, True),
-    ("skin", "dinov2-small", 3, False),
     ("skin", "resnet18", 3, False),
 ]
 

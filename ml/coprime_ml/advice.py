@@ -12,8 +12,8 @@ Method = Literal["blind", "calibrated", "federated"]
 # class's mean grows. Fitted to measurements; docs/accuracy.md says how far off they are. The
 # simplest method to run comes first.
 CURVES: dict[Method, tuple[float, float]] = {
-    "blind": (0.07, 30),
-    "calibrated": (0.04, 20),
+    "blind": (0.06, 28),
+    "calibrated": (0.03, 16),
     "federated": (0, 10),
 }
 
