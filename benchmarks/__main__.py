@@ -17,7 +17,7 @@ NAMES = (
         "small-files",
         "study",
     ),
-    *("accuracy", "audit", "breadth", "costs", "networks", "private"),
+    *("audit", "breadth", "costs", "networks", "private"),
 )
 """Those with a peer come first."""
 

@@ -47,6 +47,9 @@ METHODS = {
 }
 """The terms that only some kinds of study take."""
 
+USUAL_FEATURES = {"federated": "dinov2-small", "calibration": "dinov2-small", "network": "pixels"}
+"""Slower than a plain blind study's, and far better under noise. A network uses none."""
+
 S = TypeVar("S", bound=BaseModel)
 
 
@@ -182,7 +185,7 @@ def _spec(
         spec = source.document.spec
         return feature_spec("pixels", wanted.classes or spec.classes, slices), [source], rho
     if not typed:
-        features = "pixels" if wanted.architecture else wanted.features or DEFAULT_FEATURES
+        features = wanted.features or USUAL_FEATURES.get(wanted.kind, DEFAULT_FEATURES)
         return feature_spec(features, classes, slices), [], rho
     if Path(typed).is_file():
         with Path(typed).open("rb") as file:
@@ -197,7 +200,10 @@ def _spec(
     if wanted.features and wanted.features.strip().lower() != base.extractor:
         raise BadInput(f"The calibration is of {base.extractor} features.")
     own = feature_spec(base.extractor, classes, wanted.slices or base.slices)
-    return base.model_copy(update={"classes": own.classes, "slices": own.slices}), sources, rho
+    # Averaging a patient's images pays only under noise.
+    averaged = base.averaged and bool(wanted.rho(rho))
+    changes = {"classes": own.classes, "slices": own.slices, "averaged": averaged}
+    return base.model_copy(update=changes), sources, rho
 
 
 def _source(node: Node, typed: str, *kinds: str) -> Plan:

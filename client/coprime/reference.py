@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from coprime._arguments import checked, feature_spec
-from coprime._catalogue import DEFAULT_FEATURES
+from coprime.proposal import USUAL_FEATURES
 from coprime_ledger.errors import BadInput
 from coprime_ml.calibration import DIRECTIONS, fit_spec
 from coprime_ml.features import Features
@@ -22,7 +22,7 @@ def fit_calibration(
     folder: Location,
     path: Location,
     *,
-    features: str = DEFAULT_FEATURES,
+    features: str = USUAL_FEATURES["calibration"],
     directions: int = DIRECTIONS,
     progress: Progress = silent,
 ) -> tuple[int, tuple[Problem, ...]]:

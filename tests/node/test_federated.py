@@ -268,7 +268,9 @@ def test_a_site_evaluates_only_the_model_that_the_ledger_has(testnet, datasets, 
 def test_a_whole_network_far_larger_than_a_message_is_trained_from_a_head(
     testnet, nodes, datasets, tmp_path
 ):
-    head = run(testnet, datasets[:2], method="federated", settings={"steps": 1})
+    head = run(
+        testnet, datasets[:2], method="federated", features="resnet18", settings={"steps": 1}
+    )
     sizes, carry = [], nodes["researcher"].carrier
     nodes["researcher"].carrier = lambda *asked: (
         sizes.extend(map(len, (got := carry(*asked)).replies)) or got

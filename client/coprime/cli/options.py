@@ -59,7 +59,7 @@ ClassMap = Annotated[
 ]
 Features = Annotated[
     str | None,
-    Option(metavar="NAME", help="resnet18 (the default), dinov2-small, inception-v3 or pixels."),
+    Option(metavar="NAME", help="resnet18, dinov2-small, inception-v3 or pixels."),
 ]
 Classes = Annotated[
     list[str] | None,
