@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from coprime import audit as audit
+    from coprime import rns as rns
     from coprime._catalogue import Dataset as Dataset
+    from coprime.access import Request as Request
     from coprime.demo.phantoms import write_phantoms as write_phantoms
     from coprime.demo.run import run_demo as run_demo
     from coprime.intake import check as check
     from coprime.intake import deidentify as deidentify
     from coprime.member import Member as Member
     from coprime.model import Model as Model
+    from coprime.reference import fit_calibration as fit_calibration
     from coprime.studies import Study as Study
     from coprime.template import read_template as read_template
     from coprime.testnet import Testnet as Testnet
@@ -36,12 +39,14 @@ _MODULES = {
     "Member": "coprime.member",
     "Model": "coprime.model",
     "Refused": "coprime_ledger.errors",
+    "Request": "coprime.access",
     "Statistics": "coprime_ml.statistics",
     "Study": "coprime.studies",
     "Testnet": "coprime.testnet",
     "Unavailable": "coprime_ledger.errors",
     "check": "coprime.intake",
     "deidentify": "coprime.intake",
+    "fit_calibration": "coprime.reference",
     "read_folder": "coprime_node.intake.folder",
     "read_template": "coprime.template",
     "run_demo": "coprime.demo.run",
@@ -50,12 +55,12 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "audit":
-        return import_module("coprime.audit")
+    if name in ("audit", "rns"):
+        return import_module(f"coprime.{name}")
     if name in _MODULES:
         return getattr(import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'coprime' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*_MODULES, "audit"])
+    return sorted([*_MODULES, "audit", "rns"])

@@ -94,7 +94,7 @@ def approved(members, **terms):
 
 def request_of(members, study):
     node = members["researcher"]._node
-    return Plan.read(node, node.sync().study(bytes.fromhex(study.id))).request
+    return Plan.read(node, node.sync().study(bytes.fromhex(study.id))).request()
 
 
 def plaintext(members):
@@ -120,6 +120,18 @@ def test_the_command_line_gets_the_same_exact_statistics_from_both_testnets(
             cli("dataset", "add", folder, "--name", "heads", "--home", embedded.homes[name])
         digests = {exact_study_by_cli(net.homes)["statistics_sha256"] for net in (embedded, real)}
     assert digests == {hashlib.sha256(plaintext(real.members).entries.tobytes()).hexdigest()}
+
+
+def test_a_federated_study_runs_its_rounds_through_the_superlink_and_kubo(real):
+    settings = {"steps": 1, "calibration": {"centre_rounds": 1}}
+    study = approved(real.members, method="federated", privacy="exact", settings=settings)
+    model, node = real.members["researcher"].studies.result(study), real.members["researcher"]._node
+    descent = Plan.read(node, node.state.study(bytes.fromhex(study.id))).arithmetic()
+    own = [
+        real.members[name].datasets.examples("heads", "train", features="pixels")
+        for name in HOSPITALS
+    ]
+    assert (model.head.weights == descent.result(descent.rehearse(own))[1].weights).all()
 
 
 def test_a_round_carries_an_approved_study(flower):
@@ -341,3 +353,52 @@ def test_logs_are_json_and_neither_they_nor_kubo_hold_anything_about_a_patient(r
     assert not any(
         b"PRIVATE KEY" in path.read_bytes() for path in folder.rglob("*") if path.is_file()
     )
+
+
+def test_repair_a_grant_an_erasure_and_an_audit_work_through_kubo(real, tmp_path):
+    owner, holder, reader = (
+        real.members[name] for name in ("hospital-1", "hospital-3", "researcher")
+    )
+    coprime.write_phantoms(folder := tmp_path / "scans", 3, seed=9)
+    added = owner.datasets.add(folder, "shared")
+
+    def copies(block):
+        stored = (
+            file for home in real.homes.values() for file in home.glob("ipfs/blocks/*/*.data")
+        )
+        return [
+            file
+            for file in stored
+            if file.stat().st_size == len(block) and file.read_bytes() == block
+        ]
+
+    (share,) = holder.datasets.shares("hospital-1/shared")
+    (file,) = eventually(lambda: len(found := copies(share)) == 1 and found)
+    file.write_bytes(share[::-1])
+    owner._node.store.fetch_seconds = 1
+    assert owner.datasets.repair("shared").healthy
+    assert copies(share) == [file]
+
+    owner.access.grant(request := reader.access.request("hospital-1/shared", purpose="research"))
+    assert reader.access.fetch(request, tmp_path / "fetched") == added.images
+    old = {
+        share
+        for name in HOSPITALS
+        for share in real.members[name].datasets.shares("hospital-1/shared")
+    }
+    assert owner.patients.erase("PHANTOM-900001").complete
+    new = {
+        share
+        for name in HOSPITALS
+        for share in real.members[name].datasets.shares("hospital-1/shared")
+    }
+    # A share that had none of the patient's bytes can stay the same.
+    assert len(old - new) >= 2
+    assert not any(map(copies, old - new))
+
+    rpc = "--rpc", owner._node.home.consortium.rpc
+    assert cli("audit", "export", tmp_path / "trail.json", *rpc, "--json")["unsigned"] == 0
+    assert cli(
+        "audit", "verify", tmp_path / "trail.json", "--fingerprint", owner.fingerprint, "--json"
+    )["ok"]
+    assert "acknowledged erasure" in cli("audit", "log", *rpc, "--member", "researcher", "--csv")

@@ -5,14 +5,29 @@ from typing import Annotated
 
 import typer
 
-from coprime.cli import dataset, intake, member, node, standing, study, testnet
+from coprime.cli import (
+    access,
+    audit,
+    backup,
+    dataset,
+    intake,
+    member,
+    model,
+    node,
+    rns,
+    standing,
+    study,
+    testnet,
+)
 from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
 app = group("Hospitals archive medical images and train classifiers together, on encrypted shares.")
-for module in testnet, node, member, dataset, study:
+for module in testnet, node, member, dataset, access, study, model, audit, rns:
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 study.app.add_typer(standing.app, name="standing")
+node.app.command()(backup.backup)
+node.app.command()(backup.restore)
 app.command()(intake.check)
 app.command()(intake.deid)
 
@@ -44,7 +59,7 @@ def demo(
     ] = None,
     features: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="resnet18 (the default with --data) or pixels."),
+        typer.Option(metavar="NAME", help="The default with --data is resnet18."),
     ] = None,
     keep: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Leave the testnet in this new folder.")

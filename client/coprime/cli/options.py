@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, BadParameter, Option, Typer, core
+
+# Otherwise plain help is escaped for rich, and shows backslashes.
+core.HAS_RICH = False
 
 Home = Annotated[
     Path, Option("--home", envvar="COPRIME_HOME", metavar="DIR", help="The member's home.")
@@ -16,6 +19,17 @@ TIMEOUT = 600.0
 
 DatasetName = Annotated[str, Argument(metavar="DATASET", help="An id, a name, or owner/name.")]
 StudyId = Annotated[str, Argument(metavar="STUDY", help="Its id, or eight digits or more of it.")]
+
+NewFolder = Annotated[Path, Argument(help="A new or empty folder.")]
+PURPOSES = "research, quality-improvement, public-health or commercial."
+
+Rpc = Annotated[str | None, Option(metavar="URL", help="The chain's endpoint.")]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Where others reach this member's Kubo.")
+]
+KeyFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Where to keep the key that encrypts the others.")
+]
 
 Images = Annotated[Path, Argument(metavar="DIR", help="A folder of images.")]
 LabelsFile = Annotated[
@@ -43,7 +57,10 @@ ClassMap = Annotated[
     list[str] | None,
     Option("--map", metavar="YOURS=THEIRS", help="Count one of your classes as the study's."),
 ]
-Features = Annotated[str | None, Option(metavar="NAME", help="resnet18 (the default) or pixels.")]
+Features = Annotated[
+    str | None,
+    Option(metavar="NAME", help="resnet18, dinov2-small, inception-v3 or pixels."),
+]
 Classes = Annotated[
     list[str] | None,
     Option("--class", metavar="NAME", help="Repeat for each class. The default is all of them."),
@@ -71,11 +88,11 @@ def group(purpose: str) -> Typer:
     )
 
 
-def pairs(typed: list[str] | None) -> dict[str, str]:
+def pairs(typed: list[str] | None, option: str = "--map") -> dict[str, str]:
     halves = [text.rpartition("=") for text in typed or []]
     found = {own: wanted for own, _, wanted in halves}
     if len(found) < len(halves) or not all([*found, *found.values()]):
-        raise BadParameter("give each of your classes once, as YOURS=THEIRS.", param_hint="--map")
+        raise BadParameter("give each name once, with an = and a value.", param_hint=option)
     return found
 
 
