@@ -15,7 +15,7 @@ FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pdf": "PDF"}
 
 def new_file(location: Location, *suffixes: str) -> Path:
     """Call this before the work, so that a bad name costs nothing."""
-    if (path := Path(location)).exists():
+    if (path := Path(location)).exists() or path.is_symlink():
         raise BadInput(f"{path} exists.", hint="Name a new file.")
     if not path.parent.is_dir():
         raise BadInput(f"There is no folder {path.parent}.")

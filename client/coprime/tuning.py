@@ -1,6 +1,6 @@
 """`coprime.tune`: a classifier's settings, searched for on one hospital's own examples."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from statistics import fmean, pstdev
 
 from coprime._arguments import checked
@@ -11,6 +11,7 @@ from coprime_ml.rows import Examples
 from coprime_ml.search import TUNERS, Found, Points, search
 from coprime_ml.tunable import Settings, Trainer, balanced_loss, split
 from coprime_node.parallel import Progress, silent
+from coprime_node.studies.classifiers import Classifier
 
 MAX_EVALUATIONS, MAX_SEEDS = 10_000, 100
 
@@ -57,7 +58,7 @@ def tune(
     default, whole = Model.fit(train), Trainer(train)
 
     def trained(point: Points) -> Model:
-        return replace(default, head=whole.fit(Settings.at(point)))
+        return Model(Classifier(train.spec, None, vars(whole.fit(Settings.at(point)))))
 
     def scored(model: Model) -> Metrics | None:
         return model.evaluate(held_out) if held_out else None

@@ -17,13 +17,13 @@ def picture(shape, dtype=np.uint8):
 
 @pytest.mark.parametrize("option", ["", "--divided"])
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((9, 7), "u1"), ((9, 7, 3), "u1"), ((9, 7, 4), "u1"), ((9, 7), "u2")]
+    ("shape", "dtype"), [((9, 7), "u1"), ((9, 7, 3), "u2"), ((9, 7, 4), "u1"), ((9, 7), "u2")]
 )
 def test_four_shares_give_back_every_pixel(run, shape, dtype, option):
     pixels = picture(shape, dtype)
     run(f"lab shares split image.png shares {option}")
     run("lab shares join shares back.png")
-    assert np.array_equal(Image.open("back.png"), pixels)
+    assert np.array_equal(imagecodecs.imread("back.png"), pixels)
 
 
 def test_no_three_xor_shares_show_the_image(run):
@@ -39,8 +39,6 @@ def test_shares_that_would_give_another_image_are_refused(run):
     theirs[2].replace(ours[2])
     assert "not all from one split" in run("lab shares join ours back.png", status=1)
     assert "share-3.png" in run("lab shares join theirs back.png", status=1)
-    picture((9, 7, 3), np.uint16)
-    assert "could not come back whole" in run("lab shares split image.png deep", status=1)
 
 
 @pytest.mark.parametrize("data", [b"", bytes(61), b"\xff" * 62, bytes(range(256)) + b"\1\0"])
@@ -74,4 +72,4 @@ def test_elgamal_refuses_a_wrong_key_and_a_damaged_file(run):
 def test_an_experiment_says_how_to_get_torch(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "coprime.lab.deepgan", raising=False)
-    assert "pip install 'coprime[torch]'" in run("lab keygen", status=1)
+    assert "pip install '.[torch]'" in run("lab keygen", status=1)

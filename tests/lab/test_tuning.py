@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from safetensors import safe_open
 
 import coprime
 from coprime_ml.search import TUNERS, search
@@ -65,6 +64,6 @@ def test_a_hospital_tunes_on_its_own_dataset(run, members, scans):
     tuned = run(f"{command} --out model --json")
     assert [tuner["name"] for tuner in tuned["tuners"]] == ["salp", "giraffe", "random"]
     assert all(0 < tuner["loss"] < 1 for tuner in tuned["tuners"])
-    with safe_open("model", "numpy") as model:
-        assert model.get_tensor("weights").shape == (2, 576)
+    held_out = members.hospitals[0].datasets.examples("heads", "test", features="pixels")
+    assert coprime.Model.load("model").evaluate(held_out).accuracy == tuned["tuned"]["accuracy"]
     assert "exists" in run(f"{command} --out model", status=1)

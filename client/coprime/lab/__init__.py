@@ -44,7 +44,7 @@ _MODULES = {
     "train_steganography": "deepgan",
     "write_keys": "elgamal",
 }
-_EXTRA = "pip install 'coprime[torch]'"
+_EXTRA = "pip install '.[torch]'"
 _OPTIONAL = dict.fromkeys(["scipy", "sklearn", "torch"], _EXTRA)
 _OPTIONAL["coincurve"] = "pip install coincurve"
 
@@ -58,7 +58,8 @@ def __getattr__(name: str) -> object:
         if (package := str(error.name).partition(".")[0]) not in _OPTIONAL:
             raise
         raise Unavailable(
-            f"This experiment needs {package}.", hint=f"Install it: {_OPTIONAL[package]}"
+            f"This experiment needs {package}.",
+            hint=f"In Coprime's folder, run: {_OPTIONAL[package]}",
         ) from None
 
 

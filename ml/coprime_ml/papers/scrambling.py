@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from coprime_ml.papers import Pixels
+from coprime_rns import Integers
 
 SHARES, BLOCK = 4, 4
 
@@ -13,13 +14,13 @@ def random_bytes(*shape: int) -> Pixels:
     return np.frombuffer(os.urandom(int(np.prod(shape))), np.uint8).reshape(shape)
 
 
-def xor_shares(pixels: Pixels) -> Pixels:
+def xor_shares(pixels: Integers) -> Integers:
     """Any three are uniformly random, and all four XOR to the image."""
     masks = random_bytes(SHARES - 1, pixels.nbytes).view(pixels.dtype).reshape(-1, *pixels.shape)
     return np.stack([*masks, pixels ^ np.bitwise_xor.reduce(masks)])
 
 
-def divided_shares(pixels: Pixels) -> Pixels:
+def divided_shares(pixels: Integers) -> Integers:
     """DLIDIC-SCPS's shares: a quarter of each value, and the remainder dealt out."""
     return np.stack([pixels // SHARES + (pixels % SHARES > at) for at in range(SHARES)])
 
