@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from coprime import audit as audit
+    from coprime import lab as lab
     from coprime import rns as rns
     from coprime._catalogue import Dataset as Dataset
     from coprime.access import Request as Request
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from coprime.studies import Study as Study
     from coprime.template import read_template as read_template
     from coprime.testnet import Testnet as Testnet
+    from coprime.tuning import tune as tune
     from coprime_ledger.errors import BadInput as BadInput
     from coprime_ledger.errors import CoprimeError as CoprimeError
     from coprime_ledger.errors import Refused as Refused
@@ -50,12 +52,13 @@ _MODULES = {
     "read_folder": "coprime_node.intake.folder",
     "read_template": "coprime.template",
     "run_demo": "coprime.demo.run",
+    "tune": "coprime.tuning",
     "write_phantoms": "coprime.demo.phantoms",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name in ("audit", "rns"):
+    if name in ("audit", "lab", "rns"):
         return import_module(f"coprime.{name}")
     if name in _MODULES:
         return getattr(import_module(_MODULES[name]), name)
@@ -63,4 +66,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_MODULES, "audit", "rns"])
+    return sorted([*_MODULES, "audit", "lab", "rns"])

@@ -11,6 +11,7 @@ from coprime.cli import (
     backup,
     dataset,
     intake,
+    lab,
     member,
     model,
     node,
@@ -18,16 +19,18 @@ from coprime.cli import (
     standing,
     study,
     testnet,
+    tune,
 )
 from coprime.cli.options import Json, group
 from coprime.cli.output import reporting
 
 app = group("Hospitals archive medical images and train classifiers together, on encrypted shares.")
-for module in testnet, node, member, dataset, access, study, model, audit, rns:
+for module in testnet, node, member, dataset, access, study, model, audit, rns, lab:
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 study.app.add_typer(standing.app, name="standing")
 node.app.command()(backup.backup)
 node.app.command()(backup.restore)
+model.app.command()(tune.tune)
 app.command()(intake.check)
 app.command()(intake.deid)
 
