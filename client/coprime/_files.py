@@ -1,4 +1,4 @@
-"""Single pictures and files that a command reads or makes. None is ever overwritten."""
+"""Single pictures and files that a command reads or makes."""
 
 import io
 from pathlib import Path
@@ -11,17 +11,6 @@ from coprime_node.intake import images
 
 DOTS_PER_INCH = 200
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pdf": "PDF"}
-
-
-def new_file(location: Location, *suffixes: str) -> Path:
-    """Call this before the work, so that a bad name costs nothing."""
-    if (path := Path(location)).exists() or path.is_symlink():
-        raise BadInput(f"{path} exists.", hint="Name a new file.")
-    if not path.parent.is_dir():
-        raise BadInput(f"There is no folder {path.parent}.")
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise BadInput(f"The name {path.name} must end in {' or '.join(suffixes)}.")
-    return path
 
 
 def save_picture(path: Path, picture: Image.Image) -> None:

@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from coprime._files import FORMATS, new_file, open_picture, save_picture
+from coprime._files import FORMATS, open_picture, save_picture
 from coprime_ledger import subjects as ledger
 from coprime_ledger.errors import BadInput, Refused
 from coprime_ledger.events import address
 from coprime_ledger.terms import Action, Card, spelled
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 from coprime_node.node import Node
 from coprime_node.records import Bytes32, Record
 
@@ -74,13 +74,18 @@ class Members:
         """The motions that are open."""
         return tuple(map(self._describe, self._open()))
 
-    def propose(self, card: CardFile | Location) -> Motion:
-        """Propose, and vote for, a card: a new member, a return, or an active member's new keys."""
+    def propose(self, card: CardFile | Location, *, photo: Location | None = None) -> Motion:
+        """Propose, and vote for, a card: a new member, a return, or an active member's new keys.
+
+        With `photo`, only if the printed card in it shows the same keys.
+        """
         node = self._node
         given = card if isinstance(card, CardFile) else CardFile.load(Path(card))
         if given.consortium != node.ledger.consortium.fingerprint:
             raise BadInput("The card was made for another consortium.")
         proposed = _checked(given.card)
+        if photo is not None:
+            _require_shown(proposed, photo)
         if not node.sync().is_active(proposed.account):
             return self._move(Action.ADMIT, proposed)
         current = node.state.members[proposed.account]

@@ -17,6 +17,17 @@ def require_unused(folder: Path) -> None:
         raise BadInput(f"{folder} is in use.", hint="Name a new or an empty folder.")
 
 
+def new_file(location: Location, *suffixes: str) -> Path:
+    """Call this before the work, so that a bad name costs nothing."""
+    if (path := Path(location)).exists() or path.is_symlink():
+        raise BadInput(f"{path} exists already.", hint="Name a new file.")
+    if not path.parent.is_dir():
+        raise BadInput(f"There is no folder {path.parent}.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise BadInput(f"The name {path.name} must end in {' or '.join(suffixes)}.")
+    return path
+
+
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     """The file is on the disk when this returns."""
     write_whole(path, data, mode)

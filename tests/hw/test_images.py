@@ -68,7 +68,7 @@ def test_colour_and_transparency_come_back(dtype, channels):
         ("encode signed.tif out.png", "unsigned"),
         ("encode signed-8.tif out.png", "unsigned"),
         ("encode pages.tif out.png", "several frames"),
-        ("encode grey.png out.jpg", "ends in .png"),
+        ("encode grey.png out.jpg", "must end in .png"),
         ("encode grey.png deep.png", "exists already"),
         ("analyse grey.png grey.png", "exists already"),
         ("decode grey.png out.png", "not an RNS image"),

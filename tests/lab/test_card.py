@@ -16,7 +16,9 @@ def test_a_vote_with_a_card_is_cast_only_for_the_keys_that_it_shows(run, members
     printed = run("member card --home hospital-3 --new-keys --picture new.png")
     assert json.loads(printed) == json.loads(third.members.card().model_dump_json())
     Path("new.card").write_text(printed)
-    first.members.propose("new.card")
+    assert "No vote" in run("member propose new.card --home hospital-1 --photo old.png", status=1)
+    assert not first.members.motions()
+    first.members.propose("new.card", photo="new.png")
 
     random, new = np.random.default_rng(0), Image.open("new.png")
     pictures.on_a_desk(new, random).save("photo.jpg")

@@ -38,14 +38,20 @@ def propose(
     home: Home,
     card: Annotated[Path | None, Argument(metavar="[CARD]", help="A member's card.")] = None,
     suspend: Annotated[str | None, Option(metavar="NAME", help="Propose a suspension.")] = None,
+    photo: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Propose only if this printed card shows the same keys."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Propose, and vote for, an admission, a rotation of keys or a suspension."""
-    if bool(card) == bool(suspend):
+    if bool(card) == bool(suspend) or (photo and suspend):
         raise typer.BadParameter("give either a card or --suspend NAME.")
     with acting(home) as member:
         members = member.members
-        motion = members.propose(card) if card else members.propose_suspension(str(suspend))
+        motion = (
+            members.propose(card, photo=photo) if card else members.propose_suspension(str(suspend))
+        )
     report(json, motion, _told(motion))
 
 

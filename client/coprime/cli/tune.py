@@ -25,7 +25,7 @@ def tune(
 ) -> None:
     """Tune a classifier on your own dataset, by salp swarm, giraffe kicking and random search."""
     from coprime import tuning
-    from coprime._files import new_file
+    from coprime_node.disk import new_file
 
     terms, effort = given(features=features, classes=classes), given(evaluations=evaluations)
     with acting(home) as member:

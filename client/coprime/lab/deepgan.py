@@ -13,14 +13,14 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from coprime._files import new_file, save_picture
+from coprime._files import save_picture
 from coprime.lab._images import sample
 from coprime_ml.papers import key_generator, neural_cipher, randomness, steganography
 from coprime_ml.papers.likeness import psnr
 from coprime_ml.papers.neural_cipher import Errors
 from coprime_ml.papers.scrambling import random_bytes
 from coprime_ml.papers.training import seeded
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 
 KEYS_PER_SEQUENCE = 256
 

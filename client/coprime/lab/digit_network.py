@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coprime._files import new_file, open_picture
+from coprime._files import open_picture
 from coprime.lab import _networks
 from coprime.lab.digits import by_contours, found
 from coprime_ml import bars
 from coprime_ml.papers import bar_network, photos
 from coprime_ml.papers.training import seeded
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 
 COMMAND = "digits train"
 

@@ -3,10 +3,10 @@
 from PIL import Image
 
 from coprime._arguments import checked
-from coprime._files import FORMATS, new_file, open_picture, save_picture
+from coprime._files import FORMATS, open_picture, save_picture
 from coprime_ledger.errors import BadInput
 from coprime_ml import bars
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 
 
 def encode_digits(digits: str, file: Location, *, permuted: bool = False) -> None:

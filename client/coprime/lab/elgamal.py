@@ -16,9 +16,9 @@ from typing import TypeVar
 from coincurve import PrivateKey, PublicKey
 from coincurve.utils import GROUP_ORDER_INT
 
-from coprime._files import new_file, read_file
+from coprime._files import read_file
 from coprime_ledger.errors import BadInput
-from coprime_node.disk import Location, write_atomically
+from coprime_node.disk import Location, new_file, write_atomically
 
 SECRET, PUBLIC, CIPHER = (f"coprime-elgamal-{k}/1\n".encode() for k in ("secret", "public", "file"))
 BLOCK, POINT, DIGEST = 31, 33, 32

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coprime._files import new_file
 from coprime.lab import _flow_files, _networks
 from coprime.lab._flow_files import Flow
 from coprime_ledger.errors import BadInput
 from coprime_ml.papers import fuzzy
 from coprime_ml.papers.training import seeded
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 
 COMMAND = "flows train"
 ASIDE, MIN_FLOWS = 5, 10

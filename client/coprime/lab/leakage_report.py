@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from coprime._files import new_file, save_picture
+from coprime._files import save_picture
 from coprime.lab._images import sample
 from coprime_ledger.terms import CUSTODIANS
 from coprime_ml.papers import Pixels, neural_cipher, scrambling
@@ -18,7 +18,7 @@ from coprime_ml.papers.training import seeded
 from coprime_ml.statistics import RING
 from coprime_node.crypto import sharing
 from coprime_node.crypto.tags import KEY_BYTES
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 from coprime_node.parallel import Progress, silent
 from coprime_rns import Ring
 

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from coprime._files import new_file
 from coprime.rns import files
 from coprime_ledger.errors import BadInput
 from coprime_ml.papers.scrambling import SHARES, divided_shares, xor_shares
-from coprime_node.disk import Location, require_unused
+from coprime_node.disk import Location, new_file, require_unused
 from coprime_node.intake.cleaned import MAX_PIXELS
 from coprime_rns import Integers
 

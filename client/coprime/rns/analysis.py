@@ -13,7 +13,7 @@ from coprime.rns.codec import RINGS
 from coprime_ledger.terms import CUSTODIANS
 from coprime_node.crypto.cipher import new_key
 from coprime_node.crypto.sharing import in_software
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 from coprime_rns import Integers
 
 MAX_PIXELS = 1 << 25
@@ -45,7 +45,7 @@ def analyse(source: Location, plot: Location | None = None) -> Analysis:
     The share is sealed as a dataset's rows are, under keys that are then thrown away. Its figures
     are of the bits that, with no masks, would be the pixel itself.
     """
-    path = None if plot is None else files.new_png(plot)
+    path = None if plot is None else new_file(plot, ".png")
     pixels, _ = files.read(source, MAX_PIXELS)
     bits = 8 * pixels.itemsize
     share = in_software(pixels, [new_key() for _ in range(CUSTODIANS)], 0)[1].astype(pixels.dtype)

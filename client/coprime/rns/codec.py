@@ -12,7 +12,7 @@ from pydantic import Field
 
 from coprime.rns import files
 from coprime_ledger.errors import BadInput
-from coprime_node.disk import Location
+from coprime_node.disk import Location, new_file
 from coprime_node.intake.cleaned import MAX_PIXELS
 from coprime_node.records import Record
 from coprime_rns import CHANNELS, Integers, Ring
@@ -41,7 +41,7 @@ class Coded:
 
 def encode(source: Location, target: Location) -> Coded:
     """Write an image's RNS image to a new PNG file. It is as revealing as the image."""
-    path = files.new_png(target)
+    path = new_file(target, ".png")
     pixels, _ = files.read(source, MAX_PIXELS)
     coded, ring = _describe(path, pixels), RINGS[8 * pixels.itemsize]
     if coded.bits == 8:
@@ -56,7 +56,7 @@ def encode(source: Location, target: Location) -> Coded:
 
 def decode(source: Location, target: Location) -> Coded:
     """Write the very pixels that were encoded to a new PNG file."""
-    path = files.new_png(target)
+    path = new_file(target, ".png")
     stored, text = files.read(source, MAX_PIXELS)
     note = Note.from_bytes(text.encode() or b"{}", f"The note in {source}")
     try:

@@ -57,18 +57,6 @@ def _pixels(path: Path, picture: Image.Image) -> Integers:
     return pixels.astype(pixels.dtype.newbyteorder("="))
 
 
-def new_png(target: Location) -> Path:
-    """Check a name before any work is done."""
-    path = Path(target)
-    if path.suffix.lower() != ".png":
-        raise BadInput(f"{path} would be a PNG file.", hint="Give it a name that ends in .png.")
-    if path.exists() or path.is_symlink():
-        raise BadInput(f"{path} exists already.", hint="Name a new file.")
-    if not path.parent.is_dir():
-        raise BadInput(f"There is no folder {path.parent}.")
-    return path
-
-
 def write(path: Path, pixels: Integers, note: bytes = b"") -> None:
     data = io.BytesIO(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
     text = b"tEXt" + KEYWORD.encode() + b"\0" + note
