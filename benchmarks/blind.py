@@ -31,7 +31,7 @@ def run():
             for seat in range(3):
                 held = [keys[share] for share in sharing.shares_of(seat)]
                 shares = sharing.shares(seat, held, ROWS, WIDTH, map(store.get, cids))
-                terms.append(custodian_term(layout, shares))
+                terms.append(custodian_term(layout, seat, shares))
             assert Statistics.open(layout, terms) == expected
             return time.process_time() - start
 

@@ -18,8 +18,14 @@ RING = Ring(16)
 OPENED_MULTIPLE = 2
 """The custodians' terms add up to this multiple of XᵀX, and the noise is scaled to match."""
 
-# a < 2^17 and a + 2e < 2^19, so 2^15 rows stay under 2^51. Adding the transpose doubles that,
-# which is still below float64's exact limit of 2^53.
+SQUARES = (-2, 1, -1), (1, 2, 1), (1, 1, 2)
+"""Each seat's term is w·uᵀu, where u = p·first + q·second of its shares. These are (w, p, q).
+
+With X = a + b + c, the terms are -2(a - b)², (2b + c)² and (c + 2a)², which add up to 2X². A
+square is symmetric, so it takes half the multiplications of a product of two shares.
+"""
+
+# |u| < 3·2^17, so 2^15 rows stay under 9·2^49, which is below float64's exact limit of 2^53.
 ROWS_PER_REDUCTION = 1 << 15
 
 # One Gaussian draw in 10^56 lies further out than this many standard deviations.
@@ -171,19 +177,25 @@ def require_capacity(patients: int, noise: float = 0, bound: int = SCALE) -> Non
         )
 
 
-def custodian_term(layout: Layout, shares: Iterable[tuple[Residues, Residues]]) -> Residues:
-    """Return the opened entries of A + Aᵀ, where A = aᵀ(a + 2e) over all blocks of shares (a, e).
+def custodian_term(
+    layout: Layout, seat: int, shares: Iterable[tuple[Residues, Residues]]
+) -> Residues:
+    """Return the opened entries of this seat's square, over all blocks of its two shares.
 
-    A itself must stay here: its antisymmetric part would leak X. Memory does not grow with the
-    number of rows, and each product is one exact float64 matrix multiplication.
+    The term says much about X by itself, so it must be masked before it leaves. Memory does not
+    grow with the number of rows, and each product is exact in float64.
     """
+    weight, of_first, of_second = SQUARES[seat]
     moduli = np.array(RING.moduli, np.float64)[:, None, None]
-    labels = slice(layout.dimension, None)
+    wanted = slice(0 if layout.moments else layout.dimension, None)
     total = np.zeros((CHANNELS, layout.width if layout.moments else layout.classes, layout.width))
+    # Rows that are a power of two apart would evict one another from the cache.
+    products = np.empty((*total.shape[:2], layout.width | 8))[..., : layout.width]
 
-    def accumulate(plane: NDArray[np.float64], first: Residues, second: Residues) -> None:
-        a, b = first.astype(np.float64), np.add(first, 2 * second, dtype=np.float64)
-        plane += a.T @ b if layout.moments else a[:, labels].T @ b + b[:, labels].T @ a
+    def accumulate(channel: int, first: Residues, second: Residues) -> None:
+        mixed = of_first * first.view(np.int32) + of_second * second.view(np.int32)
+        u = mixed.astype(np.float64)
+        total[channel] += np.matmul(u[:, wanted].T, u, out=products[channel])
 
     # The channels multiply side by side while the next block is unmasked. BLAS's own threads
     # would spin idle between blocks, and double the CPU time for nothing.
@@ -195,12 +207,10 @@ def custodian_term(layout: Layout, shares: Iterable[tuple[Residues, Residues]]) 
             if (unreduced := unreduced + first.shape[1]) > ROWS_PER_REDUCTION:
                 total %= moduli
                 unreduced = first.shape[1]
-            running = pool.map(accumulate, total, first, second)
+            running = pool.map(accumulate, range(CHANNELS), first, second)
         list(running)
-    if layout.moments:
-        total = total + total.transpose(0, 2, 1)
     entries = np.array([layout.entries(plane) for plane in total % moduli])
-    return np.array(entries % moduli[:, 0], np.uint32)
+    return np.array(weight * entries % moduli[:, 0], np.uint32)
 
 
 def _at_most(

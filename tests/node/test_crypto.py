@@ -12,7 +12,7 @@ from coprime_ledger.subjects import Offer
 from coprime_ml.statistics import RING
 from coprime_node.crypto import envelopes, sharing
 from coprime_node.crypto.cipher import new_key
-from coprime_node.crypto.masks import add_mask, add_zero_sum_mask
+from coprime_node.crypto.masks import add_mask, zero_sum_mask
 from coprime_node.crypto.tags import Tag
 
 
@@ -55,7 +55,7 @@ def test_reply_masks_cancel_only_among_all_three_and_in_one_round():
     }
 
     def mask(seat, round_=b"one"):
-        add_zero_sum_mask(zeros := np.zeros((3, 50), np.uint32), seat, secrets[seat], keys, round_)
+        zero_sum_mask(seat, secrets[seat], keys, round_)(zeros := np.zeros((3, 50), np.uint32), 0)
         return zeros
 
     assert not RING.total(mask(0), mask(1), mask(2)).any()

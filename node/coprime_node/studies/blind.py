@@ -13,7 +13,7 @@ from coprime_rns import Residues
 
 
 def noised_term(node: Node, plan: Plan, seat: int) -> Residues:
-    term = custodian_term(plan.layout, _shares(node, plan, seat))
+    term = custodian_term(plan.layout, seat, _shares(node, plan, seat))
     if not plan.party_noise:
         return term
     return RING.total(term, RING.from_signed(noise(plan.layout.size, plan.party_noise)))
