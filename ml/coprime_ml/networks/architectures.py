@@ -10,6 +10,7 @@ from typing import Any, Literal
 from coprime_ml.spec import EXTRACTORS
 
 ENTRY_POINTS = "coprime.architectures"
+PATCH = 64
 
 Weights = Callable[[str, str], bytes]
 """Given a repository and the SHA-256 of its `model.safetensors`, return that file, checked."""
@@ -63,7 +64,7 @@ _CRYPTODL = Architecture(
     side=72,
     head=_lazily("cascade:head"),
     pixels="grey",
-    patch=64,
+    patch=PATCH,
     rounds=30,
     batch=32,
     learning_rate=0.04,

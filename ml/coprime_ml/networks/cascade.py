@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from coprime_ml.networks.architectures import PATCH
 from coprime_ml.networks.images import PIXEL_RING
 
 WORDS = 2 << 3 * PIXEL_RING.n
@@ -30,11 +31,12 @@ class Table(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(torch.randn(WORDS, EMBEDDING) / TABLE_GAIN)
+        self.vectors = nn.Parameter(torch.randn(EMBEDDING, WORDS) / TABLE_GAIN)
 
     def forward(self, words: Tensor) -> Tensor:
-        found = (TABLE_GAIN * self.vectors).index_select(0, words.flatten())
-        return found.reshape(-1, *words.shape[2:], EMBEDDING).permute(0, 3, 1, 2)
+        # On a CPU, an embedding's gradient is added a row at a time, and a gather's all at once.
+        planes = [(TABLE_GAIN * row).gather(0, words.flatten()) for row in self.vectors]
+        return torch.stack(planes, 1).reshape(-1, PATCH, PATCH, EMBEDDING).permute(0, 3, 1, 2)
 
 
 class TwoPathways(nn.Module):
@@ -50,12 +52,12 @@ class TwoPathways(nn.Module):
 
 
 class Cascade(nn.Module):
-    """The first CNN's softmax maps join the second's first hidden layer. Patches are 64 pixels."""
+    """The first CNN's softmax maps join the second's first hidden layer."""
 
     def __init__(self, entrance: nn.Module, channels: int) -> None:
         super().__init__()
         self.entrance = entrance
-        self.standardise = nn.BatchNorm2d(channels, affine=False)
+        self.standardise = nn.BatchNorm2d(channels)
         self.first = nn.Sequential(
             TwoPathways(channels, WIDTH),
             nn.MaxPool2d(2),
@@ -69,7 +71,7 @@ class Cascade(nn.Module):
             TwoPathways(2 * WIDTH + MAPS, 2 * WIDTH),
             TwoPathways(4 * WIDTH, 4 * WIDTH),
             nn.Flatten(),
-            nn.Linear(8 * WIDTH * 4 * 4, FEATURES, bias=False),
+            nn.Linear(8 * WIDTH * (PATCH // 16) ** 2, FEATURES, bias=False),
             nn.BatchNorm1d(FEATURES),
             nn.ReLU(),
         )

@@ -105,7 +105,8 @@ class Model(nn.Module):
         views = self.views(images)
         if self.recipe.augment and self.recipe.mirror and not self.architecture.frozen:
             views += [view.flip(2) for view in views]
-        return torch.stack([self.head(self.features(view)).softmax(1) for view in views]).mean(0)
+        scores: Tensor = self.head(self.features(torch.cat(views)))
+        return scores.softmax(1).reshape(len(views), -1, len(self.recipe.classes)).mean(0)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -11,7 +11,7 @@ class FuzzyWavelet(nn.Module):
 
     def __init__(self, dimension: int, classes: int) -> None:
         super().__init__()
-        self.standardise = nn.BatchNorm1d(dimension, affine=False)
+        self.standardise = nn.BatchNorm1d(dimension)
         self.centres = nn.Parameter(torch.randn(RULES, dimension))
         self.log_widths = nn.Parameter(torch.zeros(RULES, dimension))
         self.translations = nn.Parameter(torch.randn(RULES, dimension))
