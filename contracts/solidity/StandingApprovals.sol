@@ -49,7 +49,7 @@ abstract contract StandingApprovals {
     error NotInForce(bytes32 standing);
     /// @notice The standing approval has expired.
     error Expired(uint64 expiry);
-    /// @notice The standing approval does not cover this recipient or purpose, and never covers an exact study.
+    /// @notice The standing approval does not cover this recipient or purpose, and never covers an exact or a federated study.
     error NotCovered(bytes32 standing);
     /// @notice The study costs more than the standing approval has left.
     error ReserveSpent(uint32 left, uint32 cost);
@@ -102,7 +102,7 @@ abstract contract StandingApprovals {
         return standing.owner;
     }
 
-    /// @dev Also reverts once any of its datasets has been withdrawn.
+    /// @dev Also reverts once any of its datasets has been withdrawn, or retired by an erasure.
     function _requireInForce(bytes32 id) internal view {
         Standing storage standing = _standings[id];
         require(

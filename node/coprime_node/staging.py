@@ -1,28 +1,45 @@
 """Blocks that a job writes before the database knows of them, removed if it never does."""
 
-import os
+import threading
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import BinaryIO
 
-from coprime_node.blocks.store import CID_BYTES, Cid, split_cids
+from coprime_node.blocks.store import BLOCKS_IN_FLIGHT, CID_BYTES, Cid, as_blob, name_of, split_cids
 from coprime_node.node import Node
 
 
-@dataclass(frozen=True)
 class Staging:
-    node: Node
-    token: bytes
-    journal: BinaryIO
+    """Blocks are written behind the job's back, a few at a time. Threads may share it."""
+
+    def __init__(self, node: Node, journal: BinaryIO, pool: ThreadPoolExecutor) -> None:
+        self.node, self._journal, self._pool = node, journal, pool
+        self._written: list[Cid] = []
+        self._pending: deque[Future[None]] = deque()
+        self._turn = threading.Lock()
 
     def put(self, block: bytes) -> Cid:
-        """Only for fresh ciphertext, which nothing else can refer to."""
-        return self.node.store.put(block, before=self.journal.write)
+        self._journal.write(cid := name_of(block))
+        self._written.append(cid)
+        self._pending.append(self._pool.submit(self.node.store.write, cid, block))
+        self._wait(2 * BLOCKS_IN_FLIGHT)
+        return cid
 
-    def keep(self) -> None:
+    def put_blob(self, data: bytes) -> Cid:
+        return as_blob(data, self.put)
+
+    def keep(self, subject: bytes) -> None:
         """Call this in the transaction that records the blocks."""
-        self.node.database.execute("INSERT INTO kept VALUES (?)", [self.token])
+        self._wait(0)
+        self.node.store.flush()
+        self.node.claims.add(subject, self._written)
+
+    def _wait(self, left: int) -> None:
+        with self._turn:
+            while len(self._pending) > left:
+                self._pending.popleft().result()
 
 
 @contextmanager
@@ -30,12 +47,14 @@ def staging(node: Node, job: str) -> Iterator[Staging]:
     """Be the one process that does this job, and clear up after the last if it was killed."""
     with node.home.lock(job):
         _clear(node, job)
-        path, token = node.home.path / f"{job}.staged", os.urandom(CID_BYTES)
+        path = node.home.path / f"{job}.staged"
         path.touch(mode=0o600)
         try:
-            with path.open("wb", buffering=0) as journal:
-                journal.write(token)
-                yield Staging(node, token, journal)
+            with (
+                path.open("wb", buffering=0) as journal,
+                ThreadPoolExecutor(BLOCKS_IN_FLIGHT) as pool,
+            ):
+                yield Staging(node, journal, pool)
         finally:
             _clear(node, job)
 
@@ -43,8 +62,5 @@ def staging(node: Node, job: str) -> Iterator[Staging]:
 def _clear(node: Node, job: str) -> None:
     if (path := node.home.path / f"{job}.staged").exists():
         written = path.read_bytes()
-        token, *blocks = split_cids(written[: len(written) // CID_BYTES * CID_BYTES]) or [b""]
-        if not node.database.execute("SELECT 1 FROM kept WHERE token = ?", [token]).fetchone():
-            for block in blocks:
-                node.store.remove(block)
+        node.claims.discard(split_cids(written[: len(written) // CID_BYTES * CID_BYTES]))
         path.unlink()

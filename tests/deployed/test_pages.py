@@ -39,11 +39,18 @@ def test_the_tutorial(tmp_path):
     with served(tmp_path / "net"):
         printed = shell("".join(rest), tmp_path)
     assert printed.count("is complete.") == 2
+    assert "from --method federated (advised)" in printed
+    assert re.search(r"heads +\d+ +0\.\d+ \(0\.\d+ to", printed)
+    assert (tmp_path / "model.onnx.md").exists()
     assert "from ε = 0.00 to 4.00, of a lifetime budget of 8" in printed
     assert "of hospital-1: spent" in printed
     with safe_open(tmp_path / "model.safetensors", "numpy") as model:
         assert model.get_tensor("weights").shape == (2, 576)
-    assert len(coprime.read_folder(tmp_path / "restored").patients) == 300
+    assert len(coprime.read_folder(tmp_path / "lesions").patients) == 20
+    assert re.search(r"Receipt for erasure .*: complete\.", printed)
+    assert "so it can lose 1 more" in printed
+    assert "erasures: passed" in printed
+    assert len(coprime.read_folder(tmp_path / "restored").patients) == 299
 
 
 def test_the_api_page(tmp_path):
@@ -51,7 +58,7 @@ def test_the_api_page(tmp_path):
         coprime.write_phantoms(tmp_path / name, 60, seed)
     script = code_blocks("api.md", "python")[0]
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert ("accuracy=" in printed, printed.count("passed")) == (True, 4)
+    assert ("accuracy=" in printed, printed.count("passed")) == (True, 5)
 
 
 def test_the_command_reference_lists_every_command_and_option():
@@ -144,7 +151,7 @@ def test_two_hospitals_a_trustee_and_a_late_researcher_finish_a_study(deployed, 
     for home in north, south:
         cli("study", "approve", study, "--home", home)
     finished = cli("study", "wait", study, "--timeout", 200, "--home", late, "--json")
-    assert (finished["status"], finished["custodians"]) == (
+    assert (finished["status"], finished["roster"]) == (
         "completed",
         ["trustee", "north", "south"],
     )

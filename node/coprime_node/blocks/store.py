@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from coprime_ledger.errors import BadInput, Unavailable
 from coprime_node.parallel import in_threads
@@ -23,6 +23,20 @@ Cid = bytes
 
 def cid_of(block: bytes) -> Cid:
     return hashlib.sha256(block).digest()
+
+
+def name_of(block: bytes) -> Cid:
+    """The CID of a block that is about to be stored."""
+    if len(block) > MAX_BLOCK:
+        raise ValueError(f"A block has {len(block)} bytes, but the limit is {MAX_BLOCK}.")
+    return cid_of(block)
+
+
+def as_blob(data: bytes, put: Callable[[bytes], Cid]) -> Cid:
+    if len(data) < MAX_BLOCK:
+        return put(INLINE + data)
+    pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
+    return put(LISTED + b"".join(map(put, pieces)))
 
 
 def cid_text(cid: Cid) -> str:
@@ -51,17 +65,24 @@ class BlockStore(ABC):
         """Stop holding a block, if it is held."""
 
     @abstractmethod
-    def _write(self, cid: Cid, block: bytes) -> None: ...
+    def write(self, cid: Cid, block: bytes) -> None:
+        """Hold a block. Threads can call this side by side."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Make sure that what has been written would survive a power cut."""
+
+    @abstractmethod
+    def _local(self, cid: Cid) -> bytes | None:
+        """Whatever this member has under the CID."""
 
     @abstractmethod
     def _copies(self, cid: Cid) -> Iterator[bytes]:
         """Yield whatever is stored under this CID, nearest first."""
 
-    def put(self, block: bytes, before: Callable[[Cid], object] = bool) -> Cid:
-        if len(block) > MAX_BLOCK:
-            raise ValueError(f"A block has {len(block)} bytes, but the limit is {MAX_BLOCK}.")
-        before(cid := cid_of(block))
-        self._write(cid, block)
+    def put(self, block: bytes) -> Cid:
+        self.write(cid := name_of(block), block)
+        self.flush()
         return cid
 
     def get(self, cid: Cid) -> bytes:
@@ -70,29 +91,31 @@ class BlockStore(ABC):
                 return block
         raise missing(cid)
 
+    def damaged(self, cids: Sequence[Cid]) -> list[Cid]:
+        """Those of which this member has no intact copy."""
+        copies = zip(cids, in_threads(self._local, cids, BLOCKS_IN_FLIGHT), strict=True)
+        return [cid for cid, block in copies if block is None or cid_of(block) != cid]
+
     def pin(self, cids: Iterable[Cid]) -> None:
         """Hold these blocks."""
         for _ in in_threads(self._pin, cids, BLOCKS_IN_FLIGHT):
             pass
+        self.flush()
 
     def _pin(self, cid: Cid) -> None:
         if not self.has(cid):
-            self._write(cid, self.get(cid))
+            self.write(cid, self.get(cid))
 
     def put_blob(self, data: bytes) -> Cid:
-        if len(data) < MAX_BLOCK:
-            return self.put(INLINE + data)
-        pieces = (data[start : start + MAX_BLOCK] for start in range(0, len(data), MAX_BLOCK))
-        return self.put(LISTED + b"".join(map(self.put, pieces)))
+        return as_blob(data, self.put)
 
     def get_blob(self, root: Cid, limit: int) -> bytes:
         inline, pieces = self._open_blob(root, limit)
-        return inline + b"".join(map(self.get, pieces))
+        return inline + b"".join(in_threads(self.get, pieces, BLOCKS_IN_FLIGHT) if pieces else ())
 
-    def pin_blob(self, root: Cid, limit: int) -> None:
-        # The root goes last, so that having it means having the whole.
-        self.pin(self._open_blob(root, limit)[1])
-        self.pin([root])
+    def pieces(self, root: Cid, limit: int) -> list[Cid]:
+        """The blocks of a blob, apart from its root."""
+        return self._open_blob(root, limit)[1]
 
     def _open_blob(self, root: Cid, limit: int) -> tuple[bytes, list[Cid]]:
         block = self.get(root)
