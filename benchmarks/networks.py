@@ -3,28 +3,26 @@
 It takes about an hour of CPU. `python -m benchmarks.networks cipher` runs one part.
 """
 
-import csv
 import json
 import random
 import sys
 import time
-from functools import cache
 from statistics import mean
 
 import numpy as np
 
-from benchmarks.harness import Skipped, real_data
+from benchmarks.harness import Skipped
+from benchmarks.private import HOSPITALS, column, images
 from coprime_ml.discriminant import solve
 from coprime_ml.metrics import measure
 from coprime_ml.networks.images import Images, prepare
 from coprime_ml.networks.recipe import Recipe
 from coprime_ml.rows import Examples
-from coprime_ml.spec import EXTRACTORS, Extractor, FeatureSpec
+from coprime_ml.spec import EXTRACTORS, FeatureSpec
 from coprime_ml.statistics import Statistics
 from coprime_node.intake.images import render
 from coprime_node.studies import examples
-
-HOSPITALS = 3
+from coprime_node.studies.weights import pretrained
 
 
 def run():
@@ -75,16 +73,12 @@ def by_class(turn, label):
 
 class Cohort:
     def __init__(self, name):
-        root = real_data(name)
-        with (root / "labels.csv").open() as file:
-            rows = list(csv.DictReader(file))
-        self.files = [root / row["file"] for row in rows]
-        self.folds = np.array([int(row["fold"]) for row in rows])
-        self.classes, self.labels = np.unique([row["label"] for row in rows], return_inverse=True)
-        self.patients = np.unique([row["patient"] for row in rows], return_inverse=True)[1]
+        self.name, self.folds = name, np.array(column(name, "fold"), int)
+        self.classes, self.labels = np.unique(column(name, "label"), return_inverse=True)
+        self.patients = np.unique(column(name, "patient"), return_inverse=True)[1]
 
     def each(self, convert):
-        return np.array([convert(render(path.read_bytes())) for path in self.files])
+        return np.array([convert(render(path.read_bytes())) for path in images(self.name)])
 
     def hospitals(self, fold, deal):
         """Each one's training images. `deal` places a patient, given their turn and their class."""
@@ -111,9 +105,9 @@ class Cohort:
             for own in self.hospitals(fold, deal)
         ]
         start = time.process_time()
-        state = Training(recipe, HOSPITALS, weights).rehearse(parties)
+        state = Training(recipe, HOSPITALS, pretrained).rehearse(parties)
         seconds = time.process_time() - start
-        answers = Network(recipe, state, weights).probabilities(pixels[self.folds == fold])
+        answers = Network(recipe, state, pretrained).probabilities(pixels[self.folds == fold])
         return self.scores(fold, answers, seconds)
 
     def discriminant(self, fold):
@@ -132,11 +126,6 @@ class Cohort:
             "balanced_accuracy": round(metrics.balanced_accuracy, 4),
             "cpu_seconds": round(seconds),
         }
-
-
-@cache
-def weights(repository, digest):
-    return examples._weights(Extractor(0, 0, repository, digest))
 
 
 if __name__ == "__main__":

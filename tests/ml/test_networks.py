@@ -19,6 +19,7 @@ from coprime_ml.networks.recipe import Recipe
 from coprime_ml.spec import EXTRACTORS
 from coprime_ml.statistics import RING
 from coprime_node.studies import examples
+from coprime_node.studies.weights import pretrained
 
 torch = pytest.importorskip("torch")
 
@@ -64,10 +65,6 @@ def _installed(tmp_path_factory):
         patch.syspath_prepend(folder)
         yield
     torch.set_num_threads(threads)
-
-
-def from_hub(repository, digest):
-    return examples._weights(replace(EXTRACTORS["resnet18"], repository=repository, weights=digest))
 
 
 def picture(label, rng, side=96):
@@ -290,9 +287,11 @@ def test_a_given_head_answers_as_it_did_on_the_extractors_features():
     features = np.array([examples.prepare(EXTRACTORS["resnet18"])(each) for each in pictures])
     head, centre = Discriminant(rng.normal(size=(3, 512)), rng.normal(size=3)), features.mean(0)
     centred = (features - centre) / np.linalg.norm(features - centre, axis=1, keepdims=True)
-    network = Network(recipe, Training(recipe, 3, from_hub, head, centre).start())
+    network = Network(recipe, Training(recipe, 3, pretrained, head, centre).start())
     found = network.probabilities(np.array([prepare(recipe, each) for each in pictures]))
-    assert found == pytest.approx(head.probabilities(centred), abs=1e-3)
+    # The extractor rounds its last stage to bytes.
+    assert found == pytest.approx(head.probabilities(centred), abs=0.06)
+    assert found != pytest.approx(head.probabilities(features), abs=0.3)
 
 
 def test_a_frozen_body_runs_once_and_never_travels():
@@ -317,9 +316,9 @@ def test_efficientnet_with_cbam_starts_as_the_pretrained_one_and_trains_its_atte
     import timm
 
     recipe = Recipe.of("efficientnet-b0", CLASSES, side=64, warm_start="none", mirror=False)
-    data, state = hospital(recipe, [1, 1, 1]), Training(recipe, 3, from_hub).start()
+    data, state = hospital(recipe, [1, 1, 1]), Training(recipe, 3, pretrained).start()
     plain = timm.create_model("efficientnet_b0").eval()
-    plain.load_state_dict(safetensors.torch.load(from_hub(recipe.repository, recipe.weights)))
+    plain.load_state_dict(safetensors.torch.load(pretrained(recipe.repository, recipe.weights)))
     scaled = (data.pixels / 255 - plain.pretrained_cfg["mean"]) / plain.pretrained_cfg["std"]
     features = plain.forward_features(torch.tensor(scaled).float().permute(0, 3, 1, 2)).mean((2, 3))
     head = Discriminant(HEAD_GAIN * state["head.weight"], state["head.bias"])

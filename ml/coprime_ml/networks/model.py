@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from coprime_ml.discriminant import Discriminant
+from coprime_ml.graph import IMAGENET_MEAN, IMAGENET_STD
 from coprime_ml.networks.architectures import Weights
 from coprime_ml.networks.images import PIXEL_RING, Pixels
 from coprime_ml.networks.recipe import Recipe
 from coprime_ml.rounds import Arrays
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A state is finite, so this stands for the score of a class that is never predicted.
 NEVER = -1e4
 # Features of length one need large weights, which would take too many steps to grow.
@@ -85,7 +85,7 @@ class Model(nn.Module):
             x = images.float() / 255
         else:
             mean, spread = (
-                255 * torch.tensor(values, device=images.device)
+                255 * torch.tensor(values, dtype=torch.float32, device=images.device)
                 for values in (IMAGENET_MEAN, IMAGENET_STD)
             )
             x = (images.contiguous().float() - mean) / spread

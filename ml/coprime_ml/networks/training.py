@@ -51,7 +51,7 @@ class Training(Algorithm[Images]):
         self._weights, self._head, self._centre = weights, head, centre
         self._model = Model(recipe)
         # A full discriminant leans on fine detail, which shifts with each batch's statistics.
-        moments = recipe.batch_norm == "frozen"
+        moments = recipe.batch_norm == "frozen" or self._model.architecture.frozen
         self._layout = Layout(self._model.architecture.dimension, len(recipe.classes), moments)
 
     def start(self) -> Arrays:
@@ -91,7 +91,7 @@ class Training(Algorithm[Images]):
             averaging.encode(_averaged(state), after, share, self.parties, rest)
         elif self.recipe.warm_start == "solved":
             self._load(state)
-            rest[:] = self._statistics(data).entries[: len(rest)]
+            rest[:] = self._statistics(data).entries
             averaging.require_room(rest, self.parties, "The number of patients")
         return reply
 
@@ -158,7 +158,9 @@ class Training(Algorithm[Images]):
         features = torch.nn.functional.normalize(torch.from_numpy(self._features(data))).numpy()
         # The statistics take only the classes from a spec.
         spec = FeatureSpec.of("pixels", self.recipe.classes)
-        return Statistics.of_rows(Examples(spec, features, data.labels, data.patients))
+        return Statistics.of_rows(
+            Examples(spec, features, data.labels, data.patients), self._layout
+        )
 
 
 def _averaged(state: Arrays) -> Arrays:
