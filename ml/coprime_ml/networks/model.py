@@ -79,7 +79,7 @@ class Model(nn.Module):
     def features(self, images: Tensor) -> Tensor:
         """Run the body on one view of each image."""
         if self.architecture.pixels == "cipher":
-            n, (first, second, third) = PIXEL_RING.n, images.long().split(1, dim=3)
+            n, (first, second, third) = PIXEL_RING.n, torch.split(images.long(), 1, dim=3)
             x = first * (2 << 2 * n) + second * (2 << n) + third
         elif self.architecture.pixels == "grey":
             x = images.float() / 255
@@ -181,4 +181,4 @@ def fill(tensors: Mapping[str, Tensor], arrays: Arrays) -> None:
             raise ValueError(f"The state's {name} should be {kind}, shaped {tuple(tensor.shape)}.")
         if not np.isfinite(array).all() or (name.endswith("running_var") and (array < 0).any()):
             raise ValueError(f"The state's {name} has a value that it cannot have.")
-        tensor.copy_(torch.from_numpy(np.require(array, requirements="CW")))
+        tensor.copy_(torch.from_numpy(np.require(array, requirements=["C", "W"])))
