@@ -1,5 +1,6 @@
 """CryptoDL's two-pathway cascaded CNN, on pixels' values or on a learned table of them."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -7,9 +8,9 @@ from coprime_ml.networks.architectures import PATCH
 from coprime_ml.networks.images import PIXEL_RING
 
 WORDS = 2 << 3 * PIXEL_RING.n
-EMBEDDING = 3
+EMBEDDING, REACH = 3, 12
 # Adam's steps have a fixed size, so a table that is stored small soon forgets its random start.
-TABLE_GAIN = 200
+TABLE_GAIN = 100
 WIDTH, MAPS, FEATURES = 16, 8, 128
 
 
@@ -27,15 +28,26 @@ def head(dimension: int, classes: int) -> nn.Module:
 
 
 class Table(nn.Module):
-    """A learned vector for each cipher value. It starts at random, knowing nothing of the code."""
+    """A learned vector for each cipher value, from a random start.
+
+    A value's vector is the mean of the entries that adding or taking off a little noise leads to.
+    Left to themselves, the entries settle on a jagged code in which flat tissue looks like grain.
+    """
+
+    nearby: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(torch.randn(EMBEDDING, WORDS) / TABLE_GAIN)
+        ring, noise = PIXEL_RING, np.arange(-REACH, REACH + 1)
+        values, nearby = np.arange(ring.size), np.zeros((WORDS, len(noise)), np.int64)
+        nearby[ring.encode(values)] = ring.encode((values[:, None] + noise) % ring.size)
+        self.register_buffer("nearby", torch.from_numpy(nearby), persistent=False)
+        self.vectors = nn.Parameter(torch.randn(EMBEDDING, WORDS) * len(noise) ** 0.5 / TABLE_GAIN)
 
     def forward(self, words: Tensor) -> Tensor:
+        table = TABLE_GAIN * self.vectors[:, self.nearby].mean(2)
         # On a CPU, an embedding's gradient is added a row at a time, and a gather's all at once.
-        planes = [(TABLE_GAIN * row).gather(0, words.flatten()) for row in self.vectors]
+        planes = [table[row].gather(0, words.flatten()) for row in range(EMBEDDING)]
         return torch.stack(planes, 1).reshape(-1, PATCH, PATCH, EMBEDDING).permute(0, 3, 1, 2)
 
 
