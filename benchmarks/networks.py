@@ -1,6 +1,6 @@
 """Whole networks trained by three hospitals, through the rounds that a study runs.
 
-It takes about an hour of CPU. `python -m benchmarks.networks cipher` runs one part.
+It takes over an hour of CPU. `python -m benchmarks.networks cipher` runs one part.
 """
 
 import json
@@ -39,7 +39,7 @@ def whole():
 
 def cipher():
     cohort, names = Cohort("brain-mri"), ("cryptodl-plain", "cryptodl-raw", "cryptodl")
-    return {name: over_folds((0, 1, 2), cohort, name, evenly) for name in names}
+    return {name: cohort.train(0, name, evenly) for name in names}
 
 
 def skin():
