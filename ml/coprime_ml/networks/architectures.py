@@ -10,6 +10,7 @@ from typing import Any, Literal
 from coprime_ml.spec import EXTRACTORS
 
 ENTRY_POINTS = "coprime.architectures"
+PATCH = 64
 
 Weights = Callable[[str, str], bytes]
 """Given a repository and the SHA-256 of its `model.safetensors`, return that file, checked."""
@@ -63,7 +64,7 @@ _CRYPTODL = Architecture(
     side=72,
     head=_lazily("cascade:head"),
     pixels="grey",
-    patch=64,
+    patch=PATCH,
     rounds=30,
     batch=32,
     learning_rate=0.04,
@@ -110,8 +111,8 @@ BUILT_IN = {
         dimension=2048,
         side=299,
         head=_lazily("wavelet:FuzzyWavelet"),
-        repository="timm/inception_v3.tv_in1k",
-        weights="9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
+        repository=EXTRACTORS["inception-v3"].repository,
+        weights=EXTRACTORS["inception-v3"].weights,
         frozen=True,
         rounds=10,
         batch=32,

@@ -1,14 +1,16 @@
 """CryptoDL's two-pathway cascaded CNN, on pixels' values or on a learned table of them."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from coprime_ml.networks.architectures import PATCH
 from coprime_ml.networks.images import PIXEL_RING
 
 WORDS = 2 << 3 * PIXEL_RING.n
-EMBEDDING = 3
+EMBEDDING, REACH = 3, 12
 # Adam's steps have a fixed size, so a table that is stored small soon forgets its random start.
-TABLE_GAIN = 200
+TABLE_GAIN = 100
 WIDTH, MAPS, FEATURES = 16, 8, 128
 
 
@@ -26,15 +28,27 @@ def head(dimension: int, classes: int) -> nn.Module:
 
 
 class Table(nn.Module):
-    """A learned vector for each cipher value. It starts at random, knowing nothing of the code."""
+    """A learned vector for each cipher value, from a random start.
+
+    A value's vector is the mean of the entries that adding or taking off a little noise leads to.
+    Left to themselves, the entries settle on a jagged code in which flat tissue looks like grain.
+    """
+
+    nearby: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(torch.randn(WORDS, EMBEDDING) / TABLE_GAIN)
+        ring, noise = PIXEL_RING, np.arange(-REACH, REACH + 1)
+        values, nearby = np.arange(ring.size), np.zeros((WORDS, len(noise)), np.int64)
+        nearby[ring.encode(values)] = ring.encode((values[:, None] + noise) % ring.size)
+        self.register_buffer("nearby", torch.from_numpy(nearby), persistent=False)
+        self.vectors = nn.Parameter(torch.randn(EMBEDDING, WORDS) * len(noise) ** 0.5 / TABLE_GAIN)
 
     def forward(self, words: Tensor) -> Tensor:
-        found = (TABLE_GAIN * self.vectors).index_select(0, words.flatten())
-        return found.reshape(-1, *words.shape[2:], EMBEDDING).permute(0, 3, 1, 2)
+        table = TABLE_GAIN * self.vectors[:, self.nearby].mean(2)
+        # On a CPU, an embedding's gradient is added a row at a time, and a gather's all at once.
+        planes = [table[row].gather(0, words.flatten()) for row in range(EMBEDDING)]
+        return torch.stack(planes, 1).reshape(-1, PATCH, PATCH, EMBEDDING).permute(0, 3, 1, 2)
 
 
 class TwoPathways(nn.Module):
@@ -50,12 +64,12 @@ class TwoPathways(nn.Module):
 
 
 class Cascade(nn.Module):
-    """The first CNN's softmax maps join the second's first hidden layer. Patches are 64 pixels."""
+    """The first CNN's softmax maps join the second's first hidden layer."""
 
     def __init__(self, entrance: nn.Module, channels: int) -> None:
         super().__init__()
         self.entrance = entrance
-        self.standardise = nn.BatchNorm2d(channels, affine=False)
+        self.standardise = nn.BatchNorm2d(channels)
         self.first = nn.Sequential(
             TwoPathways(channels, WIDTH),
             nn.MaxPool2d(2),
@@ -69,7 +83,7 @@ class Cascade(nn.Module):
             TwoPathways(2 * WIDTH + MAPS, 2 * WIDTH),
             TwoPathways(4 * WIDTH, 4 * WIDTH),
             nn.Flatten(),
-            nn.Linear(8 * WIDTH * 4 * 4, FEATURES, bias=False),
+            nn.Linear(8 * WIDTH * (PATCH // 16) ** 2, FEATURES, bias=False),
             nn.BatchNorm1d(FEATURES),
             nn.ReLU(),
         )

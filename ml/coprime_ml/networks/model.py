@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from coprime_ml.discriminant import Discriminant
+from coprime_ml.graph import IMAGENET_MEAN, IMAGENET_STD
 from coprime_ml.networks.architectures import Weights
 from coprime_ml.networks.images import PIXEL_RING, Pixels
 from coprime_ml.networks.recipe import Recipe
 from coprime_ml.rounds import Arrays
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A state is finite, so this stands for the score of a class that is never predicted.
 NEVER = -1e4
 # Features of length one need large weights, which would take too many steps to grow.
@@ -79,13 +79,13 @@ class Model(nn.Module):
     def features(self, images: Tensor) -> Tensor:
         """Run the body on one view of each image."""
         if self.architecture.pixels == "cipher":
-            n, (first, second, third) = PIXEL_RING.n, images.long().split(1, dim=3)
+            n, (first, second, third) = PIXEL_RING.n, torch.split(images.long(), 1, dim=3)
             x = first * (2 << 2 * n) + second * (2 << n) + third
         elif self.architecture.pixels == "grey":
             x = images.float() / 255
         else:
             mean, spread = (
-                255 * torch.tensor(values, device=images.device)
+                255 * torch.tensor(values, dtype=torch.float32, device=images.device)
                 for values in (IMAGENET_MEAN, IMAGENET_STD)
             )
             x = (images.contiguous().float() - mean) / spread
@@ -105,7 +105,8 @@ class Model(nn.Module):
         views = self.views(images)
         if self.recipe.augment and self.recipe.mirror and not self.architecture.frozen:
             views += [view.flip(2) for view in views]
-        return torch.stack([self.head(self.features(view)).softmax(1) for view in views]).mean(0)
+        scores: Tensor = self.head(self.features(torch.cat(views)))
+        return scores.softmax(1).reshape(len(views), -1, len(self.recipe.classes)).mean(0)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -180,4 +181,4 @@ def fill(tensors: Mapping[str, Tensor], arrays: Arrays) -> None:
             raise ValueError(f"The state's {name} should be {kind}, shaped {tuple(tensor.shape)}.")
         if not np.isfinite(array).all() or (name.endswith("running_var") and (array < 0).any()):
             raise ValueError(f"The state's {name} has a value that it cannot have.")
-        tensor.copy_(torch.from_numpy(np.require(array, requirements="CW")))
+        tensor.copy_(torch.from_numpy(np.require(array, requirements=["C", "W"])))
