@@ -31,10 +31,8 @@ def run():
 def write_slices(folder):
     """Uncompressed 16-bit slices, the size of a CT's."""
     coprime.write_phantoms(folder.with_name("one"), patients=1)
-    dataset, random = (
-        pydicom.dcmread(next(folder.parent.glob("one/*.dcm"))),
-        np.random.default_rng(0),
-    )
+    dataset = pydicom.dcmread(next(folder.parent.glob("one/*.dcm")))
+    random = np.random.default_rng(0)
     folder.mkdir()
     for number in range(IMAGES):
         dataset.PatientID = str(number // 5)
@@ -89,10 +87,8 @@ def gas(folder):
             version = Version(handle, handle, 2, voters, (handle,) * 3)
             measure("register a version", datasets.register, handle, 1, version)
         measure("register a seal", datasets.register_seal, handles[0], ids[0], 1, word, voters)
-        terms, studies = (
-            Terms(word, True, 0, 0, False, voters, ids, (1,) * DATASETS),
-            node.ledger.studies,
-        )
+        terms = Terms(word, True, 0, 0, False, voters, ids, (1,) * DATASETS)
+        studies = node.ledger.studies
         measure(f"propose a study of {DATASETS} datasets", studies.propose, terms)
         study = study_id(node.ledger.consortium.chain_id, studies.address, node.me, terms)
         measure("approve", studies.approve, study, 0, ids[0], word)

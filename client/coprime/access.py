@@ -160,10 +160,8 @@ class Access:
         return count
 
     def _find(self, request: Request | str) -> ledger.Grant:
-        grants, typed = (
-            self._node.sync().grants,
-            request if isinstance(request, str) else request.id,
-        )
+        grants = self._node.sync().grants
+        typed = request if isinstance(request, str) else request.id
         return grants[one_of(grants, typed, "request")]
 
     def _own(self, request: Request | str) -> ledger.Grant:

@@ -172,10 +172,8 @@ class Datasets:
         """Change what the catalogue says. `modality` is for files that do not name their own."""
         own, cost = self._catalogue.own(dataset), _arguments.price(price) if price else None
         if description is not None or modality is not None:
-            name, code = (
-                self._catalogue.name_for_new_version(own),
-                modality and modality.strip().upper(),
-            )
+            name = self._catalogue.name_for_new_version(own)
+            code = modality and modality.strip().upper()
             with checked():
                 self._stored(adding.describe(self._node, name, description, code))
         if cost:

@@ -31,11 +31,9 @@ def fit_calibration(
     Every member sees the images' mean and main directions, so they must be public ones.
     """
     # A study that takes the calibration brings its own classes.
-    spec, root, problems = (
-        feature_spec(features, ["first", "second"]),
-        Path(folder),
-        list[Problem](),
-    )
+    spec = feature_spec(features, ["first", "second"])
+    root = Path(folder)
+    problems = list[Problem]()
     if not root.is_dir():
         raise BadInput(f"{root} is not a folder.")
     extract = prepare(extractor(spec.extractor))

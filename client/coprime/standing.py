@@ -71,10 +71,8 @@ class StandingApprovals:
         lists = datasets, recipients, purposes
         if any(isinstance(given, str) or not 0 < len(given) <= MAX_LISTED for given in lists):
             raise BadInput(f"Give lists of 1 to {MAX_LISTED} datasets, recipients and purposes.")
-        own, record = (
-            [self._catalogue.own(dataset) for dataset in datasets],
-            signoff(steward, ethics),
-        )
+        own = [self._catalogue.own(dataset) for dataset in datasets]
+        record = signoff(steward, ethics)
         with checked():
             reserve = studies * rho_of(epsilon)
         allowance = Allowance(

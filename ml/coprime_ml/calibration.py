@@ -83,10 +83,8 @@ class Calibration(Algorithm[Examples]):
         if settings.directions > facts.spec.dimension:
             raise ValueError(f"These features have only {facts.spec.dimension} directions.")
         self.facts, self.settings = facts, settings
-        first, second = (
-            settings.centre_rounds,
-            settings.direction_rounds * (settings.directions > 0),
-        )
+        first = settings.centre_rounds
+        second = settings.direction_rounds * (settings.directions > 0)
         centre = (
             int(facts.rho * settings.centre_share) if first and second else facts.rho * (first > 0)
         )

@@ -141,10 +141,8 @@ class Descent(Algorithm[Examples]):
 
     def result(self, state: Arrays) -> tuple[FeatureSpec, Discriminant]:
         """The head, and the spec whose features it takes."""
-        head, lift = (
-            self._head(state),
-            self.settings.lift * np.log(self.settings.class_weights or 1),
-        )
+        head = self._head(state)
+        lift = self.settings.lift * np.log(self.settings.class_weights or 1)
         return self.calibration.centred_spec(state), Discriminant(head.weights, head.bias + lift)
 
     def _head(self, state: Arrays) -> Discriminant:

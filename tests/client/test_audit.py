@@ -278,10 +278,8 @@ def test_a_patients_report_is_checked_against_the_ledgers_commitments(
     ]
     report.save(path := tmp_path / "report.json")
     assert PATIENT not in path.read_text()
-    erased, covered = (
-        testnet.hospitals[0].patients.report("PHANTOM-00005"),
-        testnet.hospitals[1].patients.report("PHANTOM-00015"),
-    )
+    erased = testnet.hospitals[0].patients.report("PHANTOM-00005")
+    covered = testnet.hospitals[1].patients.report("PHANTOM-00015")
     assert (bool(erased.erasure), erased.archived, len(erased.uses)) == (True, (), 2)
     assert [use.kind for use in covered.uses] == ["private study", "standing approval"]
     for each in path, erased, covered:

@@ -46,10 +46,8 @@ def trained(tmp_path_factory, scans):
 
 def test_predictions_on_source_files_are_those_on_the_archives(trained, scans, tmp_path):
     owner, path = trained
-    model, held_out = (
-        coprime.Model.load(path),
-        owner.datasets.examples("heads", "test", features="pixels"),
-    )
+    model = coprime.Model.load(path)
+    held_out = owner.datasets.examples("heads", "test", features="pixels")
     rows = csv.DictReader(io.StringIO(cli("model", "predict", path, scans.root, "--csv").stdout))
     found = {row["file"]: row for row in rows}
     assert len(found) == len(scans.sources)

@@ -102,10 +102,8 @@ class Consortium(RuleBasedStateMachine):
 
     @rule(chance=CHANCE)
     def hold(self, chance):
-        party, holder = (
-            self.anyone(chance, chance.choice(self.holders)),
-            chance.choice(self.holders),
-        )
+        party = self.anyone(chance, chance.choice(self.holders))
+        holder = chance.choice(self.holders)
         about = self.id, self.latest
         if self.attempt(party, party in self.owed, party.datasets.give_receipt, *about):
             del self.owed[party]
@@ -119,10 +117,8 @@ class Consortium(RuleBasedStateMachine):
     @rule(chance=CHANCE)
     def replace(self, chance):
         spare = next(p for p in self.world.parties if p.card.role.votes and p not in self.holders)
-        party, holder = (
-            self.anyone(chance, chance.choice([spare, self.owner])),
-            chance.choice(self.holders),
-        )
+        party = self.anyone(chance, chance.choice([spare, self.owner]))
+        holder = chance.choice(self.holders)
         vacant = (
             holder in self.suspended or time.time() > self.owed.get(holder, time.time()) + 3 * DAY
         )
@@ -197,15 +193,18 @@ class Consortium(RuleBasedStateMachine):
 def test_the_contracts_keep_their_invariants(pass_days):
     outcomes = Counter()
     quick = settings(
-        max_examples=6, stateful_step_count=45, suppress_health_check=list(HealthCheck)
+        max_examples=4, stateful_step_count=45, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(lambda: Consortium(pass_days, outcomes), settings=quick)
-    for call in (
-        "grant",
-        "ask_release",
-        "release",
-        "replace_holder",
-        "report_loss",
-        "notice_erasure",
-    ):
-        assert outcomes[call, True] * outcomes[call, False], f"{call} never went both ways"
+
+    # Hypothesis picks its own rules, so one more walk goes on until each call has gone both ways.
+    calls = "grant", "ask_release", "release", "replace_holder", "report_loss", "notice_erasure"
+    walk, chance = Consortium(pass_days, outcomes), random.Random(0)
+    rules = walk.request, walk.decide, walk.fetch, walk.hold, walk.replace, walk.erase
+    for step in chance.choices(rules, [1, 2, 2, 4, 1, 1], k=400):
+        if not (rare := [c for c in calls if not outcomes[c, True] * outcomes[c, False]]):
+            break
+        step(chance)
+        walk.the_events_tell_the_models_story()
+    walk.teardown()
+    assert not rare

@@ -115,10 +115,8 @@ def test_a_refusal_ends_a_wait_with_the_owners_name(homes):
 
 
 def test_a_hospital_joins_is_suspended_and_returns(homes, folders, tmp_path):
-    home, voters = (
-        tmp_path / "west",
-        [homes["hospital-1"], homes["hospital-2"], homes["hospital-3"]],
-    )
+    home = tmp_path / "west"
+    voters = [homes["hospital-1"], homes["hospital-2"], homes["hospital-3"]]
     cli("node", "init", voters[0].parent / "consortium.json", "--name", "west", "--home", home)
     assert "not an active member" in cli("dataset", "add", folders[2], "--home", home, status=1)
     with coprime.Member.open(home) as west:

@@ -40,10 +40,8 @@ def real(tmp_path_factory, folders):
             name: coprime.Member.open(h, timeout=200) for name, h in testnet.homes.items()
         }
         yield testnet
-        started, scratches = (
-            descendants(testnet.pid),
-            [running(h).scratch for h in testnet.homes.values()],
-        )
+        started = descendants(testnet.pid)
+        scratches = [running(h).scratch for h in testnet.homes.values()]
     assert testnet.returncode == 0
     assert not [command for pid, command in started.items() if Path(f"/proc/{pid}").exists()]
     assert not any(scratch.exists() for scratch in scratches)

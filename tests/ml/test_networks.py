@@ -334,7 +334,8 @@ def test_efficientnet_with_cbam_starts_as_the_pretrained_one_and_trains_its_atte
 def test_cipher_images_are_augmented_as_plain_ones_are_without_being_decoded(monkeypatch):
     recipes = [Recipe.of(name, CLASSES) for name in ("cryptodl", "cryptodl-plain")]
     cipher, plain = (hospital(recipe, [2, 2, 2]).pixels for recipe in recipes)
-    monkeypatch.delattr(type(PIXEL_RING), "_mixed_radix")
+    for way_back in "decode", "combine":
+        monkeypatch.delattr(type(PIXEL_RING), way_back)
 
     def vary(recipe, pixels):
         return augment(recipe, pixels, np.random.default_rng(0), torch.device("cpu")).numpy()

@@ -23,7 +23,9 @@ def blind(layout, *owners):
             held = [keys[share] for share in sharing.shares_of(seat)]
             yield from sharing.shares(seat, held, count, layout.width, iter(blocks))
 
-    return Statistics.open(layout, (custodian_term(layout, seat, shares(seat)) for seat in range(3)))
+    return Statistics.open(
+        layout, (custodian_term(layout, seat, shares(seat)) for seat in range(3))
+    )
 
 
 def in_the_clear(layout, *owners):

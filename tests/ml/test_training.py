@@ -69,10 +69,8 @@ def test_the_noise_of_all_but_one_party_keeps_all_rounds_within_the_studys_rho(
 def test_whatever_the_state_a_patient_moves_no_round_by_more_than_its_sensitivity(
     images, alike, size, seed
 ):
-    random, descent = (
-        np.random.default_rng(seed),
-        descent_of(Facts(SPEC, 5000, RHO, 3, (9, 90, 900))),
-    )
+    random = np.random.default_rng(seed)
+    descent = descent_of(Facts(SPEC, 5000, RHO, 3, (9, 90, 900)))
     state = {
         k: (size * random.normal(size=v.shape)).astype(v.dtype) for k, v in descent.start().items()
     }

@@ -194,10 +194,8 @@ def test_a_spec_from_reference_images_is_what_the_owners_seal_under(testnet, dat
 
 
 def test_one_blind_release_gives_several_heads_for_nothing(testnet, nodes, datasets):
-    study, studies = (
-        approved(testnet, datasets, features="pixels", privacy="exact"),
-        testnet.researcher.studies,
-    )
+    study = approved(testnet, datasets, features="pixels", privacy="exact")
+    studies = testnet.researcher.studies
     first, events = studies.result(study), len(coprime.audit.log(testnet.ledger))
     heads = [studies.result(study, head=name) for name in ("balanced", "Nearest-Mean", "ridge")]
     assert len({(m.head.weights.tobytes(), m.head.bias.tobytes()) for m in [first, *heads]}) == 4

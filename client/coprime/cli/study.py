@@ -151,10 +151,8 @@ def list_(home: Home, json: Json = False) -> None:
 def show(home: Home, study: StudyId, class_map: ClassMap = None, json: Json = False) -> None:
     """Say in plain words what a study computes, what it costs, and who is awaited."""
     with acting(home) as member:
-        found, stake = (
-            member.studies.show(study),
-            member.studies.stake(study, class_map=pairs(class_map)),
-        )
+        found = member.studies.show(study)
+        stake = member.studies.stake(study, class_map=pairs(class_map))
     report(json, _facts(found) | {"stake": stake}, briefing.describe(found, stake))
 
 

@@ -173,10 +173,8 @@ class _Demo:
             scores = {owner.name: Model.fit(own).evaluate(held_out) for owner, own in alone}
             plaintext = Model.fit(pooled).evaluate(held_out)
             identical = exact.statistics == Statistics.of_rows(pooled)
-            file, share = (
-                next(hospitals[0].datasets.files(first)),
-                next(hospitals[1].datasets.shares(first)),
-            )
+            file = next(hospitals[0].datasets.files(first))
+            share = next(hospitals[1].datasets.shares(first))
             picture.draw(path, file.data, share, hospitals[1].name)
         return Report(
             synthetic=synthetic,

@@ -43,11 +43,6 @@ def shape(recipe: Recipe) -> tuple[int, int, int]:
     return recipe.side, recipe.side, 1 if recipe.installed().pixels == "grey" else 3
 
 
-def preparation(recipe: Recipe) -> str:
-    """A name for what `prepare` does, for caches. Recipes with the same one share their images."""
-    return f"{recipe.installed().pixels}-{recipe.side}-1"
-
-
 def prepare(recipe: Recipe, image: Image.Image) -> Pixels:
     """Return RGB, a normalised grey scan, or the three residues of each of that scan's pixels."""
     kind = recipe.installed().pixels

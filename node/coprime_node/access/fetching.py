@@ -44,14 +44,10 @@ def ask(node: Node, grant: Grant) -> int:
 
 def files(node: Node, grant: Grant, release: Release) -> Iterator[tuple[Released, bytes]]:
     """The files' keys are never stored."""
-    owner, envelope = (
-        node.signer_of(grant.owner),
-        node.store.get_blob(release.envelope, MAX_MANIFEST),
-    )
-    secret, context = (
-        node.vault[_secret(grant, release.number)],
-        release_context(grant, release.number),
-    )
+    owner = node.signer_of(grant.owner)
+    envelope = node.store.get_blob(release.envelope, MAX_MANIFEST)
+    secret = node.vault[_secret(grant, release.number)]
+    context = release_context(grant, release.number)
     payload = envelopes.unwrap(envelope, secret, owner, context)
     if not (released := Keys.from_bytes(payload, f"The envelope from {owner.name}").files):
         raise Refused(f"Every file of grant {short(grant.id)} has since been dropped or erased.")

@@ -126,10 +126,8 @@ def encrypt_manifest(node: Node, dataset: bytes, number: int, manifest: Manifest
 
 
 def stored_manifest(node: Node, dataset: Dataset) -> Manifest:
-    what, key = (
-        f"The manifest of dataset {short(dataset.id)}",
-        _key(node, dataset.id, dataset.number),
-    )
+    what = f"The manifest of dataset {short(dataset.id)}"
+    key = _key(node, dataset.id, dataset.number)
     ciphertext = node.store.get_blob(dataset.version.manifest, MAX_MANIFEST)
     context = Tag.MANIFEST.context(dataset.id, dataset.number)
     return Manifest.from_bytes(cipher.decrypt(key, ciphertext, context, what), what)

@@ -60,10 +60,8 @@ class Runtime:
     @contextmanager
     def task(self, token: str) -> Iterator[RuntimeHttpClient]:
         with closing(self.client(RuntimeHttpClient, RuntimeTokenHttpInterceptor(token))) as client:
-            heartbeat, status = (
-                HeartbeatSender(make_task_heartbeat_fn_http(client)),
-                SubStatus.FAILED,
-            )
+            heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
+            status = SubStatus.FAILED
             heartbeat.start()
             try:
                 yield client

@@ -93,11 +93,9 @@ class Elements:
     def read(self, data: Source, at: int, end: int, stop: int = NO_TAG) -> int:
         """Take in elements up to `end`, an item's end or the tag `stop`. Returns the place."""
         values, encoding = self.values, self.encoding
-        plain, short, implicit = (
-            encoding.plain.unpack_from,
-            encoding.short.unpack_from,
-            encoding.implicit,
-        )
+        plain = encoding.plain.unpack_from
+        short = encoding.short.unpack_from
+        implicit = encoding.implicit
         while at + 8 <= end:
             group, element, vr, length = short(data, at)
             tag, start = group << 16 | element, at + 8

@@ -79,10 +79,8 @@ def listening(
                 header = images.header(data := event.encoded_dataset())
                 if not (patient := dict(header.keys).get("patient")):
                     raise BadInput("It has no Patient ID.")
-                cleaned, keys = (
-                    images.admit(data, patient, names),
-                    tuple(map(names.label_key, header.keys)),
-                )
+                cleaned = images.admit(data, patient, names)
+                keys = tuple(map(names.label_key, header.keys))
                 keeper.submit(inbox.receive, node, dataset, patient, cleaned, keys).result()
             except BadInput as error:
                 # What a decoder says after the colon can quote the file.

@@ -83,10 +83,8 @@ def total(
 
     def term(seat: int, number: int, span: slice) -> Residues:
         try:
-            block, context = (
-                node.store.get(lists[seat][number]),
-                contexts[seat] + number.to_bytes(4),
-            )
+            block = node.store.get(lists[seat][number])
+            context = contexts[seat] + number.to_bytes(4)
             packed = cipher.decrypt(keys[seat], block, context, "A block of its reply")
             return sharing.unpack(packed, (span.stop - span.start,))
         except CoprimeError as error:
