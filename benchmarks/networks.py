@@ -38,8 +38,9 @@ def whole():
 
 
 def cipher():
-    cohort, names = Cohort("brain-mri"), ("cryptodl-plain", "cryptodl-raw", "cryptodl")
-    return {name: cohort.train(0, name, evenly) for name in names}
+    cohort = Cohort("brain-mri")
+    folds = {"cryptodl-plain": range(5), "cryptodl": range(5), "cryptodl-raw": [0]}
+    return {name: over_folds(folds[name], cohort, name, evenly) for name in folds}
 
 
 def skin():
@@ -108,7 +109,9 @@ class Cohort:
         state = Training(recipe, HOSPITALS, pretrained).rehearse(parties)
         seconds = time.process_time() - start
         answers = Network(recipe, state, pretrained).probabilities(pixels[self.folds == fold])
-        return self.scores(fold, answers, seconds)
+        scores = self.scores(fold, answers, seconds)
+        print(self.name, fold, name, deal.__name__, changes, scores, file=sys.stderr)
+        return scores
 
     def discriminant(self, fold):
         """What an exact blind study gives with the default features."""
