@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     from coprime_ledger.errors import CoprimeError as CoprimeError
     from coprime_ledger.errors import Refused as Refused
     from coprime_ledger.errors import Unavailable as Unavailable
+    from coprime_ml.networks.architectures import Architecture as Architecture
     from coprime_ml.rows import Examples as Examples
     from coprime_ml.statistics import Statistics as Statistics
     from coprime_node.intake.folder import Folder as Folder
     from coprime_node.intake.folder import read_folder as read_folder
 
 _MODULES = {
+    "Architecture": "coprime_ml.networks.architectures",
     "BadInput": "coprime_ledger.errors",
     "CoprimeError": "coprime_ledger.errors",
     "Dataset": "coprime._catalogue",

@@ -58,7 +58,8 @@ def model_card(kind: str, spec: FeatureSpec, recipe: Recipe | None, lineage: Lin
         privacy,
         "## Input",
         f"The ONNX graph takes `images` and gives `probabilities`. {_input(recipe)} A picture is "
-        f"what a DICOM viewer shows, and a volume counts as the mean of {spec.slices} slices.",
+        f"what a DICOM viewer shows, and a volume counts as the mean of {spec.slices} slices. "
+        "`coprime.Model.onnx_input` turns a file into such a batch.",
         "## Lineage",
         f"The consortium's fingerprint is {_text(lineage.consortium)}."
         if lineage.studies
@@ -97,7 +98,7 @@ def _input(recipe: Recipe | None) -> str:
         return (
             f"They are RGB bytes, resized bicubically to (batch, {recipe.side}, {recipe.side}, 3)."
         )
-    return "They are bytes from `coprime_ml.networks.images.prepare`, which crops and normalises."
+    return "They are bytes, cropped to the tissue and normalised."
 
 
 def _text(text: str) -> str:

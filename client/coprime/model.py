@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import safetensors.numpy
@@ -140,6 +140,13 @@ class Model:
             progress(len(batch))
         yield from problems
 
+    def onnx_input(self, path: Location) -> NDArray[np.uint8]:
+        """A file as the exported graph takes it: a batch of its picture, or of its slices."""
+        pictures = images.frames(images.read_file(Path(path)), self.spec.slices)
+        if self._classifier.recipe:
+            return np.array(list(map(self._classifier.prepare, pictures)))
+        return np.array([picture.convert("RGB") for picture in pictures])
+
     def save(self, path: Location) -> None:
         """Write a safetensors file, with the feature spec and the lineage in its metadata."""
         about = _About(spec=self.spec, recipe=self._classifier.recipe, lineage=self.lineage)
@@ -182,9 +189,8 @@ class Model:
 
 
 def _files(paths: Location | Iterable[Location], problems: list[Problem]) -> Iterator[Path]:
-    for path in map(
-        Path, paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    ):
+    several = isinstance(paths, Iterable) and not isinstance(paths, str)
+    for path in map(Path, cast(Iterable[Location], paths if several else [paths])):
         if path.is_dir():
             yield from (path / file for file in walk(path, problems) if may_be_image(file))
         else:

@@ -14,7 +14,6 @@ from typer.testing import CliRunner
 
 import coprime
 from coprime.cli.app import app
-from coprime_node.intake import images
 
 TITLE = "[a link](http://example.org) <script>\n# heading"
 
@@ -95,9 +94,8 @@ def test_an_export_runs_in_onnx_runtime_and_its_card_gives_lineage_and_privacy(
         assert json.loads(cli("model", "export", trained[1], tmp_path / name, "--json").stdout)[
             "card"
         ]
-    picture = np.asarray(images.render(file.read_bytes()).convert("RGB"))
     (found,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
-        None, {"images": picture[None]}
+        None, {"images": model.onnx_input(file)}
     )
     assert np.allclose(found[0], list(next(model.predict(file)).probabilities.values()), atol=1e-4)
     with safe_open(tmp_path / "model.safetensors", "numpy") as saved:

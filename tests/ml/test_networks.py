@@ -33,7 +33,6 @@ CLASSES = "across", "down", "checked"
 PACKAGE = """
 from dataclasses import replace
 from torch import nn
-from coprime_ml.networks.architectures import Architecture
 from coprime_ml.networks.wavelet import FuzzyWavelet
 
 passes = []

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 
 import coprime
 from coprime import BadInput, Examples, Refused, Unavailable
@@ -264,7 +265,7 @@ def test_a_site_evaluates_only_the_model_that_the_ledger_has(testnet, datasets, 
 
 
 def test_a_whole_network_far_larger_than_a_message_is_trained_from_a_head(
-    testnet, nodes, datasets, tmp_path
+    testnet, nodes, datasets, scans, tmp_path
 ):
     head = run(
         testnet, datasets[:2], method="federated", features="resnet18", settings={"steps": 1}
@@ -279,6 +280,10 @@ def test_a_whole_network_far_larger_than_a_message_is_trained_from_a_head(
     assert max(sizes) < 4000 < 40_000_000 < (tmp_path / "model.safetensors").stat().st_size
     arrays = coprime.Model.load(tmp_path / "model.safetensors")._classifier.arrays
     assert arrays["body.bn1.num_batches_tracked"].dtype == np.int64
+    model.export(tmp_path / "model.onnx")
+    graph, file = InferenceSession(tmp_path / "model.onnx"), scans.root / scans.sources[0].file
+    (exported,) = graph.run(None, {"images": model.onnx_input(file)})
+    assert np.allclose(exported, [*next(model.predict(file)).probabilities.values()], atol=1e-3)
     at_home = testnet.hospitals[2].datasets.evaluate("heads", model)
     (found,) = testnet.researcher.studies.validation(
         approved(testnet, datasets[2:], models=[model.study], epsilon=7)
