@@ -43,6 +43,9 @@ def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
+            # Terabytes of shares must not push everything else out of the cache, and a check of
+            # one should read the disk.
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         Path(name).replace(path)
     except BaseException:
         Path(name).unlink(missing_ok=True)
