@@ -87,6 +87,15 @@ def test_a_blob_that_lacks_a_later_block_is_never_returned_short(stores):
         stores[1].get_blob(root, 3 * MAX_BLOCK)
 
 
+def test_kubo_keeps_what_is_held_through_a_collection_and_has_no_pin_to_follow(swarm):
+    written, fetched = swarm[0].put(os.urandom(100)), swarm[1].put(os.urandom(100))
+    swarm[0].pin([fetched])
+    swarm[0]._insist("/repo/gc")
+    assert swarm[0].damaged([written, fetched]) == []
+    followed = swarm[0]._insist("/pin/ls", type="recursive")[0]["Keys"]
+    assert followed.keys().isdisjoint(map(cid_text, [written, fetched]))
+
+
 def test_kubos_api_needs_its_token(swarm):
     with pytest.raises(Unavailable):
         KuboStore((swarm[0].folder.parent / "api").read_text).put(b"block")

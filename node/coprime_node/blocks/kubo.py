@@ -14,6 +14,9 @@ from coprime_node.blocks.store import BlockStore, Cid, cid_of, cid_text, missing
 # Kubo would wait for ever for a block that nobody has.
 FETCH_SECONDS = 10.0
 API_SECONDS = 30.0
+# Before it deletes a block, Kubo follows every recursive pin that it has. With 8,000 of those, a
+# read from a peer took half a second. A raw block has no links, so a direct pin keeps as much.
+DIRECT = {"recursive": "false"}
 
 # ipfshttpclient passes urllib3 an option that it has retired.
 warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning)
@@ -33,7 +36,7 @@ class KuboStore(BlockStore):
 
     def has(self, cid: Cid) -> bool:
         try:
-            return bool(self._ask("/pin/ls", cid_text(cid), type="recursive")[0]["Keys"])
+            return bool(self._ask("/pin/ls", cid_text(cid), type="direct")[0]["Keys"])
         except Absent:
             return False
 
@@ -68,24 +71,24 @@ class KuboStore(BlockStore):
                     continue
 
     def _pin(self, cid: Cid) -> None:
-        if self._fetch("/pin/add", cid) is None:
+        if self._fetch("/pin/add", cid, **DIRECT) is None:
             raise missing(cid)
 
-    def _fetch(self, path: str, cid: Cid) -> bytes | None:
+    def _fetch(self, path: str, cid: Cid, **options: str) -> bytes | None:
         # Asking afresh finds a block for which the first request went to a peer that then lost it.
         for part in 0.3, 0.7:
-            if (
-                found := self._read(path, cid, timeout=f"{part * self.fetch_seconds:g}s")
-            ) is not None:
+            found = self._read(path, cid, timeout=f"{part * self.fetch_seconds:g}s", **options)
+            if found is not None:
                 return found
         return None
 
     def write(self, cid: Cid, block: bytes) -> None:
         body, headers = ipfshttpclient.multipart.stream_files(io.BytesIO(block), chunk_size=1 << 21)
-        options: dict[str, Any] = {"cid-codec": "raw", "mhtype": "sha2-256", "pin": "true"}
+        options: dict[str, Any] = {"cid-codec": "raw", "mhtype": "sha2-256"}
         stored = self._insist("/block/put", data=b"".join(body), headers=headers, **options)
         if stored[0]["Key"] != cid_text(cid):
             raise Unavailable(f"Kubo stored block {cid_text(cid)} under another CID.")
+        self._insist("/pin/add", cid_text(cid), offline="true", **DIRECT)
 
     def _local(self, cid: Cid) -> bytes | None:
         return self._read("/block/get", cid, offline="true")
