@@ -122,15 +122,12 @@ def erase(node: Node, patient: str, typed: str, steward: str) -> bytes:
         if (record := own_erasures(node).get(patient)) is None:
             found, key = footprint(node, patient), ("patient", patient)
             affected = {presence.dataset for presence in found.datasets}
-            seals = {
-                (
-                    terms := Reseal(
-                        dataset=s.dataset, selection=s.selection, custodians=s.custodians
-                    )
-                ).to_bytes(): terms
+            again = (
+                Reseal(dataset=s.dataset, selection=s.selection, custodians=s.custodians)
                 for _, s in own_seals(node)
                 if s.dataset in affected
-            }
+            )
+            seals = {terms.to_bytes(): terms for terms in again}
             record = OwnErasure(
                 handle=handle_of(node.vault[key]) if key in node.vault else os.urandom(32),
                 steward=steward,
