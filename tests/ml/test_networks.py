@@ -33,6 +33,7 @@ CLASSES = "across", "down", "checked"
 PACKAGE = """
 from dataclasses import replace
 from torch import nn
+from coprime import Architecture
 from coprime_ml.networks.wavelet import FuzzyWavelet
 
 passes = []
