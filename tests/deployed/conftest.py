@@ -43,6 +43,10 @@ def served(folder, *options):
             yield process
         finally:
             process.terminate()
+            try:
+                process.wait(120)
+            finally:
+                process.kill()
 
 
 def descendants(pid):

@@ -1,5 +1,6 @@
 """Child processes that are started again when they end, and that never outlive their parent."""
 
+import _thread
 import ctypes
 import logging
 import os
@@ -138,5 +139,7 @@ def stop_signal() -> threading.Event:
     """An event that is set by SIGTERM or Ctrl-C."""
     stop = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: stop.set())
+        # A handler can interrupt `stop.wait` while it holds the event's lock, and would then wait
+        # for that lock for ever. So another thread sets the event, started with no lock.
+        signal.signal(number, lambda *_: _thread.start_new_thread(stop.set, ()))
     return stop
