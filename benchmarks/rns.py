@@ -43,8 +43,9 @@ def run():
     # One batch, larger than the cache, stands for each in turn: all would take 2.4 GB.
     batch = random.integers(0, 256, (BATCH, 64, 64), np.uint8)
     patches = min(repeat(lambda: ring.encode(batch), number=PATCHES // BATCH, repeat=3))
-    return {
+    ways = {
         "encode": beside(lambda: ring.encode(pixels), encode_with_numpy, pixels),
         "decode": beside(lambda: ring.decode(words, np.uint8), decode_with_numpy, words),
-        "patches_seconds": round(patches, 3),
     }
+    least = min(way["numpy"]["ratio"] for way in ways.values())
+    return {"ratio": least, **ways, "patches_seconds": round(patches, 3)}
