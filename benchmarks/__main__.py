@@ -17,7 +17,7 @@ NAMES = (
         "small-files",
         "study",
     ),
-    *("audit", "breadth", "card", "costs", "networks", "private"),
+    *("audit", "breadth", "card", "costs", "networks", "private", "twins"),
 )
 """Those with a peer come first."""
 
