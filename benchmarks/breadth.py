@@ -12,22 +12,28 @@ from tempfile import TemporaryDirectory
 import coprime
 
 SIZES, HOSPITALS = (10, 5_000, 50_000), 20
-IMAGES_PER_PATIENT = 2
+IMAGES_PER_PATIENT, PATIENT = 2, "PHANTOM-700001"
 PROGRAM = sys.executable, "-m", "coprime"
 
 
 def run(sizes=SIZES):
+    return at_each_size(commands, sizes) | {f"study of {HOSPITALS} hospitals": many_hospitals()}
+
+
+def at_each_size(measure, sizes):
+    """`measure` gets a scratch folder, the phantoms in it, and their number."""
     results = {}
     for images in sizes:
         with TemporaryDirectory() as name:
-            for command, measured in commands(Path(name), images).items():
+            scans = Path(name, "scans")
+            coprime.write_phantoms(scans, images // IMAGES_PER_PATIENT, seed=7)
+            for command, measured in measure(Path(name), scans, images).items():
                 results.setdefault(command, {})[images] = measured
-    return results | {f"study of {HOSPITALS} hospitals": many_hospitals()}
+    return results
 
 
-def commands(root, images):
-    scans, net, model, found = root / "scans", root / "net", root / "model.safetensors", {}
-    coprime.write_phantoms(scans, images // IMAGES_PER_PATIENT, seed=7)
+def commands(root, scans, images):
+    net, model, found = root / "net", root / "model.safetensors", {}
 
     def timed(member, *arguments, name=None):
         home = ["--home", net / member] if member else []
@@ -73,8 +79,8 @@ def commands(root, images):
             request = timed(reader, "access", "request", "heads", "--purpose", "research")["id"]
             timed(owner, "access", "grant", request)
             timed(reader, "access", "fetch", request, root / "fetched")
-            timed(owner, "audit", "patient", "PHANTOM-700001")
-            timed(owner, "dataset", "erase", "--patient", "PHANTOM-700001", "--yes")
+            timed(owner, "audit", "patient", PATIENT)
+            timed(owner, "dataset", "erase", "--patient", PATIENT, "--yes")
             timed(reader, "audit", "verify")
             peak = next(
                 line

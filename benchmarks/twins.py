@@ -1,27 +1,22 @@
 """The Python twins of `breadth`'s commands, in seconds. Each includes the daemons' work for it."""
 
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import coprime
-from benchmarks.breadth import IMAGES_PER_PATIENT, SIZES
-
-PATIENT = "PHANTOM-700001"
+from benchmarks.breadth import PATIENT, SIZES, at_each_size
 
 
 def run(sizes=SIZES):
-    results = {}
-    for images in sizes:
-        with TemporaryDirectory() as name, coprime.Testnet.create(Path(name, "net")) as testnet:
-            for command, seconds in calls(testnet, Path(name), images).items():
-                results.setdefault(command, {})[images] = seconds
-    return results
+    return at_each_size(in_a_testnet, sizes)
 
 
-def calls(testnet, root, images):
-    scans, owner, reader, found = root / "scans", testnet.hospitals[0], testnet.researcher, {}
-    coprime.write_phantoms(scans, images // IMAGES_PER_PATIENT, seed=7)
+def in_a_testnet(root, scans, images):
+    with coprime.Testnet.create(root / "net") as testnet:
+        return calls(testnet, root, scans, images)
+
+
+def calls(testnet, root, scans, images):
+    owner, reader, found = testnet.hospitals[0], testnet.researcher, {}
 
     def timed(name, call, *arguments, **options):
         start = time.perf_counter()
