@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import pydicom
@@ -30,15 +29,7 @@ def run():
             return timed([sys.executable, "-m", "coprime", "deid", *key, source], cores)
 
         def race(source):
-            def theirs():
-                seconds = timed([peer, source], 1)[0]
-                # The disk's share of the work, which neither side can avoid.
-                plain.append(timed(["cp", "-rT", source], 1)[0])
-                return seconds
-
-            plain = []
-            result = compare(lambda: ours(source)[0], theirs)
-            return result | {"copy_seconds": round(median(plain), 2)}
+            return compare(lambda: ours(source)[0], lambda: timed([peer, source], 1)[0])
 
         folders = {kind: copies(path, scratch / kind, FILES) for kind, path in samples.items()}
         results = {kind: race(folder) for kind, folder in folders.items()}
