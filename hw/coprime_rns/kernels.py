@@ -5,7 +5,7 @@ vector registers. numba keeps the machine code on disk.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,30 +31,29 @@ def _residue(x: Any, n: int, channel: int, width: int) -> Any:
     bits = n + (channel >> 1)
     ones = U((1 << bits) - 1)
     short = U(x) if width <= 32 else _fold(_fold(U(x), -(-32 // bits) * bits), 31 // bits * bits)
-    if channel == 1:
-        return U(x) & ones
-    # In binary, r / (2^k - 1) is r's k bits repeated. So a pixel's residue leads the fractional
-    # part of its quotient, if there are bits enough to hold the error of one multiplication.
-    lane = 16 if width + 2 * bits <= 16 else 32
-    if width + 2 * bits <= lane:
-        whole = U((1 << lane) - 1)
-        return (U(x) * (whole // ones + U(1)) & whole) >> U(lane - bits)
-    return U(np.uint32(short)) % ones
+    return U(x) & ones if channel == 1 else U(np.uint32(short)) % ones
 
 
 @cache
 def encoder(n: int, width: int) -> Kernel:
+    """In binary, r / (2^k - 1) is r's k bits repeated. So a pixel's residue leads the fractional
+    part of its quotient, if a lane has bits enough to hold the error of one multiplication.
+    """
+    needed = width + 2 * (n + 1)
+    T, lane = (np.uint16, 16) if needed <= 16 else (np.uint32, 32)
+
     @njit(cache=True, nogil=True)
-    def encode(values: Any, words: Any) -> None:
+    def encode(by_m1: Any, by_m3: Any, values: Any, words: Any) -> None:
         for i in range(values.size):
             x = values[i]
-            words[i] = (
-                _residue(x, n, 0, width) << U(2 * n + 1)
-                | _residue(x, n, 1, width) << U(n + 1)
-                | _residue(x, n, 2, width)
-            )
+            if needed <= lane:
+                r1, r3 = U(T(T(x) * by_m1)) >> U(lane - n), U(T(T(x) * by_m3)) >> U(lane - n - 1)
+            else:
+                r1, r3 = _residue(x, n, 0, width), _residue(x, n, 2, width)
+            words[i] = r1 << U(2 * n + 1) | _residue(x, n, 1, width) << U(n + 1) | r3
 
-    return encode
+    # Given the reciprocals as constants, LLVM would double the width of the lanes.
+    return partial(encode, *(T((1 << lane) // ((1 << bits) - 1) + 1) for bits in (n, n + 1)))
 
 
 @cache
