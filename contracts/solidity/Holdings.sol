@@ -16,12 +16,20 @@ abstract contract Holdings {
         address[] holders;
     }
 
+    struct Reports {
+        uint64 since;
+        uint8 count;
+    }
+
     uint64 private constant RECEIPT_GRACE = 3 days;
+    /// @dev Each report makes the holder hash all its shares of the dataset.
+    uint8 private constant REPORTS_PER_DAY = 12;
 
     AuditTrail internal _trail;
     Members internal _members;
     mapping(bytes32 id => Dataset) internal _datasets;
     mapping(bytes32 dataset => mapping(uint32 version => mapping(address holder => uint64))) private _owedSince;
+    mapping(bytes32 dataset => mapping(address reporter => mapping(address holder => Reports))) private _reports;
 
     /// @notice This member is named twice.
     error NamedTwice(address account);
@@ -33,6 +41,8 @@ abstract contract Holdings {
     error NotAHolder(address account);
     /// @notice This holder already owes a receipt.
     error ReceiptOwed(address account);
+    /// @notice A member can report one holder of a dataset 12 times in a day. Wait, or have the owner replace the holder.
+    error ReportedTooOften(address holder);
     /// @notice Only the owner replaces a holder at will. Another member can take the seat of one that is suspended, or three days late.
     error SeatNotVacant(address holder);
 
@@ -55,6 +65,10 @@ abstract contract Holdings {
         if (record.owner != me) _seatOf(record, me);
         _seatOf(record, holder);
         require(_owedSince[dataset][version][holder] == 0, ReceiptOwed(holder));
+        Reports storage reports = _reports[dataset][me][holder];
+        if (block.timestamp > reports.since + 1 days) (reports.since, reports.count) = (uint64(block.timestamp), 0);
+        require(reports.count < REPORTS_PER_DAY, ReportedTooOften(holder));
+        ++reports.count;
         _owedSince[dataset][version][holder] = uint64(block.timestamp);
         _trail.record("LossReported", dataset, me, abi.encode(version, holder));
     }

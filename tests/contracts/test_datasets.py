@@ -66,6 +66,24 @@ def test_a_receipt_comes_once_from_an_active_holder(world):
     assert refusal(world.c.datasets.give_receipt, dataset, 1) == "NotAVoter"
 
 
+def test_one_member_cannot_keep_a_holder_checking_its_shares(world, pass_days):
+    dataset = world.dataset(world.a)
+    accusation = dataset, 1, world.c.me
+    world.c.datasets.give_receipt(dataset, 1)
+
+    def report(party):
+        party.datasets.report_loss(*accusation)
+        world.c.datasets.give_receipt(dataset, 1)
+
+    for _ in range(12):
+        report(world.b)
+    assert refusal(world.b.datasets.report_loss, *accusation) == "ReportedTooOften"
+    report(world.a)
+    pass_days(2)
+    report(world.b)
+    assert world.c.me not in world.state().dataset(dataset).owed
+
+
 def test_only_its_owner_seals_a_version_for_three_different_voters(world):
     dataset, handle, (a, b, c) = world.dataset(world.a), word(), world.custodians
     seal = world.a.datasets.register_seal
