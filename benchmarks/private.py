@@ -19,36 +19,36 @@ from coprime_node.intake.images import render
 from coprime_node.parallel import in_threads
 from coprime_node.studies.examples import prepare
 
-HOSPITALS = 3
+HOSPITALS, DRAWS = 3, 10
 HEADS = "discriminant", "balanced"
 
-# Images, features, draws of the noise, and whether the hospitals' class mixes differ sharply.
+# Images, features, and whether the hospitals' class mixes differ sharply.
 CASES = [
-    ("brain-mri", "dinov2-small", 10, False),
-    ("brain-mri", "resnet18", 10, False),
-    ("chest-xray", "dinov2-small", 10, False),
-    ("chest-xray", "resnet18", 3, False),
-    ("brain-mri", "dinov2-small", 10, True),
-    ("skin", "resnet18", 3, False),
+    ("brain-mri", "dinov2-small", False),
+    ("brain-mri", "resnet18", False),
+    ("chest-xray", "dinov2-small", False),
+    ("chest-xray", "resnet18", False),
+    ("brain-mri", "dinov2-small", True),
+    ("skin", "resnet18", False),
 ]
 
 
 def run():
     results = {
-        f"{name}/{features}{'/skewed' * skewed}": cross_validate(name, features, draws, skewed)
-        for name, features, draws, skewed in CASES
+        f"{name}/{features}{'/skewed' * skewed}": cross_validate(name, features, skewed)
+        for name, features, skewed in CASES
     }
     return results | {"membership": membership.audit(load("brain-mri", "resnet18")[0])}
 
 
-def cross_validate(name, features, draws, skewed):
+def cross_validate(name, features, skewed):
     """Means in %. `error` is the standard error that the noise leaves in the mean accuracy."""
     (everything, folds), scores, estimates = load(name, features), {}, []
     for fold in np.unique(folds):
         training, test = select(everything, folds != fold), select(everything, folds == fold)
         facts, hospitals = facts_of(training), deal(training, skewed)
         estimates.append(advise(facts))
-        for method, models in train(facts, hospitals, draws).items():
+        for method, models in train(facts, hospitals).items():
             chances = (head.probabilities(test.under(spec).features) for spec, head in models)
             scores.setdefault(method, []).append(
                 [astuple(measure(test.labels, p)) for p in chances]
@@ -59,7 +59,7 @@ def cross_validate(name, features, draws, skewed):
         means = found.mean(axis=(0, 1)).round(2).tolist()
         result = dict(zip(("accuracy", "balanced_accuracy", "auc"), means, strict=True))
         if "private" in method:
-            result["error"] = round(found[..., 0].mean(axis=0).std(ddof=1) / draws**0.5, 2)
+            result["error"] = round(found[..., 0].mean(axis=0).std(ddof=1) / DRAWS**0.5, 2)
         return result
 
     results = {method: summary(method) for method in scores}
@@ -68,14 +68,14 @@ def cross_validate(name, features, draws, skewed):
     return results | {"expected": {m: round(100 * value, 1) for m, value in expected.items()}}
 
 
-def train(facts, hospitals, draws):
+def train(facts, hospitals):
     exact = replace(facts, rho=0)
     released = {
         "alone": [blind(exact, [hospital], HEADS) for hospital in hospitals],
         "blind_exact": [blind(exact, hospitals, HEADS)],
-        "blind_private": [blind(facts, hospitals, HEADS) for _ in range(draws)],
+        "blind_private": [blind(facts, hospitals, HEADS) for _ in range(DRAWS)],
         "calibrated_private": [
-            blind(calibrate(facts, hospitals), hospitals, HEADS) for _ in range(draws)
+            blind(calibrate(facts, hospitals), hospitals, HEADS) for _ in range(DRAWS)
         ],
     }
     models = {
@@ -85,7 +85,7 @@ def train(facts, hospitals, draws):
     }
     return models | {
         "federated_exact": [descend(exact, hospitals)],
-        "federated_private": [descend(facts, hospitals) for _ in range(draws)],
+        "federated_private": [descend(facts, hospitals) for _ in range(DRAWS)],
     }
 
 
