@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -323,9 +324,11 @@ def test_a_killed_daemon_comes_back_and_the_study_finishes(real):
 def test_files_come_back_through_the_swarm_without_the_owners_share(real, folders, tmp_path):
     owner = real.members["hospital-1"]
     eventually(lambda: owner.status().ok)
-    for share in list(owner.datasets.shares("heads")):
+    for share in (shares := list(owner.datasets.shares("heads"))):
         owner._node.store.remove(hashlib.sha256(share).digest())
     cli("dataset", "get", "heads", tmp_path / "out", "--home", owner.home)
+    for share in shares:
+        owner._node.store.put(share)
     restored = sorted(path.read_bytes() for path in (tmp_path / "out").glob("*/*.dcm"))
     assert restored == sorted(file.data for file in owner.datasets.preview(folders[0]))
 
@@ -400,3 +403,28 @@ def test_repair_a_grant_an_erasure_and_an_audit_work_through_kubo(real, tmp_path
         "audit", "verify", tmp_path / "trail.json", "--fingerprint", owner.fingerprint, "--json"
     )["ok"]
     assert "acknowledged erasure" in cli("audit", "log", *rpc, "--member", "researcher", "--csv")
+
+
+def test_a_hospital_gets_everything_back_after_losing_its_disk(real, tmp_path):
+    members, home = real.members, real.homes["hospital-2"]
+    keys = tmp_path / "backup", "--recovery-key", tmp_path / "recovery.json"
+    cli("node", "backup", *keys, "--home", home)
+
+    def kept(member):
+        files = [file.data for file in member.datasets.files("heads")]
+        shares = list(member.datasets.shares("hospital-1/heads"))
+        return files, shares, budget.spent(member._node)
+
+    before, key_file = kept(lost := members["hospital-2"]), lost._node.home.key_file
+    with frozen(real.pid):
+        os.kill(process(real, f"run {home}"), signal.SIGTERM)
+        eventually(lambda: not (home / RUNNING).exists())
+        lost.close()
+        shutil.rmtree(home)
+        key_file.unlink()
+        cli("node", "restore", *keys, "--home", home)
+    members["hospital-2"] = restored = coprime.Member.open(home, timeout=200)
+    assert eventually(lambda: restored.datasets.check("hospital-1/heads").healthy)
+    assert eventually(lambda: kept(restored)) == before
+    study = approved(members, privacy="exact")
+    assert members["researcher"].studies.result(study).statistics == plaintext(members)

@@ -1,6 +1,6 @@
 """The daemon's part in the archive: register versions, keep shares whole, let go of the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from coprime_ledger.errors import Unavailable
@@ -98,15 +98,23 @@ def _hold(node: Node, dataset: Dataset) -> None:
     for index in version.indexes:
         node.claims.hold_blob(key, index, MAX_INDEX)
     reader, seat = segment_reader(node, dataset), version.holders.index(node.me)
-    try:
-        node.claims.hold(key, shares := reader.shares[seat])
-    except Unavailable:
+    node.claims.claim(key, shares := reader.shares[seat])
+    # Once a holder has given its receipt nobody else keeps its shares, and asking costs a time-out.
+    if not (node.me in dataset.owed and _fetched(node, shares)):
         lost = [number for number, share in enumerate(shares) if not node.store.has(share)]
         for rebuilt in reader.rebuild(seat, lost):
             node.store.put(rebuilt)
     node.claims.mark_whole(key)
     if node.me in dataset.owed:
         node.ledger.datasets.give_receipt(dataset.id, dataset.number)
+
+
+def _fetched(node: Node, shares: Sequence[Cid]) -> bool:
+    try:
+        node.store.pin(shares)
+    except Unavailable:
+        return False
+    return True
 
 
 def _version(record: bytes) -> Version:

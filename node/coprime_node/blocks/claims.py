@@ -31,9 +31,13 @@ class Claims:
             rows = ((subject, cid) for cid in cids)
             self._database.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?)", rows)
 
-    def hold(self, subject: bytes, cids: Sequence[Cid]) -> None:
+    def claim(self, subject: bytes, cids: Sequence[Cid]) -> None:
+        """For blocks that are yet to be stored. Nothing is being removed meanwhile."""
         with self._turn:
             self.add(subject, cids)
+
+    def hold(self, subject: bytes, cids: Sequence[Cid]) -> None:
+        self.claim(subject, cids)
         self._store.pin(cids)
 
     def hold_blob(self, subject: bytes, root: Cid, limit: int) -> None:
