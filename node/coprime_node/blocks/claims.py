@@ -32,7 +32,7 @@ class Claims:
             self._database.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?)", rows)
 
     def claim(self, subject: bytes, cids: Sequence[Cid]) -> None:
-        """For blocks that are yet to be stored. Nothing is being removed meanwhile."""
+        """Like `add`, but waits for a release in progress, which could delete these blocks."""
         with self._turn:
             self.add(subject, cids)
 
